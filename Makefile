@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: serve test test-all lint pins
+
+serve: .venv/.runtime
+	$(BIN)/betahat serve
+
+test: .venv/.dev
+	$(BIN)/pytest --numprocesses 2 -m "not system"
+
+test-all: .venv/.dev
+	$(BIN)/pytest --numprocesses 2
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+	$(BIN)/lint-imports
+
+# Moves every pin to the newest release that pyproject.toml allows.
+pins:
+	$(PYTHON) -m venv --clear --upgrade-deps .venv
+	$(BIN)/python -m pip install --quiet --editable . --group dev
+	$(BIN)/python -m pip freeze --exclude-editable > constraints.txt
+
+.venv/.runtime: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(PIP) --editable .
+	touch $@
+
+.venv/.dev: .venv/.runtime
+	$(PIP) "pip>=25.1"
+	$(PIP) --group dev
+	touch $@

@@ -1,0 +1,1 @@
+"""The mathematics of betahat: arrays in, arrays out. Nothing in this package is public."""

@@ -1,0 +1,23 @@
+"""What one fit may take. Each limit is checked before the work that it bounds."""
+
+from dataclasses import dataclass
+
+from betahat.errors import LimitError
+
+
+@dataclass(frozen=True)
+class Limits:
+    memory_bytes: int = 2 * 10**9
+    levels: int = 1_000
+    design_columns: int = 100_000
+    formula_characters: int = 10_000
+
+    def fits(self, floats: float) -> bool:
+        return 8 * floats <= self.memory_bytes
+
+    def require_memory(self, floats: float, work: str, remedy: str) -> None:
+        if not self.fits(floats):
+            raise LimitError(
+                f"{work} needs about {8 * floats / 1e6:,.0f} MB of memory, and the limit is "
+                f"{self.memory_bytes / 1e6:,.0f} MB (BETAHAT_MAX_FIT_MEMORY). {remedy}"
+            )

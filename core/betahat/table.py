@@ -1,0 +1,50 @@
+"""A table of named columns, as the core reads it."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol, TypeAlias
+
+from betahat.arrays import Bools, Floats, Ints
+from betahat.blocks import Blocks
+
+Label: TypeAlias = str | bool | int | float
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """Some rows of some columns, as one matrix, so that no check needs a loop over columns.
+
+    A cell is finite, or NaN where it is missing. A column of text or booleans has an entry in
+    `labels` under its position, and its cells index that list. Each frame has its own lists,
+    which may hold labels that none of its rows uses. Readers never write to the cells.
+    """
+
+    rows: Ints  # each row's number in the table, from 0
+    cells: Floats
+    labels: Mapping[int, Sequence[Label]]
+
+    def take(self, rows: slice | Bools) -> "Frame":
+        return Frame(self.rows[rows], self.cells[rows], self.labels)
+
+
+class Table(Protocol):
+    @property
+    def names(self) -> Sequence[str]: ...
+
+    @property
+    def n_rows(self) -> int: ...
+
+    @property
+    def unnamed(self) -> Collection[str]:
+        """The columns whose names were generated because they had no header."""
+
+    @property
+    def ordered(self) -> bool:
+        """False if the columns' order came from a JSON object's keys, which clients reorder."""
+
+    @property
+    def sparse(self) -> bool:
+        """True if any other name can be read too, as a column of missing values."""
+
+    def read(self, names: Sequence[str]) -> Blocks[Frame]:
+        """Exactly these columns, in this order; a name may come twice. No frame is empty."""

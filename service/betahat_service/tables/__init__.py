@@ -1,0 +1,1 @@
+"""Turns what users send (JSON, CSV, Parquet) into the core's tables."""
