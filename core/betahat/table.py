@@ -26,6 +26,10 @@ class Frame:
     def take(self, rows: slice | Bools) -> "Frame":
         return Frame(self.rows[rows], self.cells[rows], self.labels)
 
+    def columns(self, start: int, stop: int) -> "Frame":
+        labels = {at - start: texts for at, texts in self.labels.items() if start <= at < stop}
+        return Frame(self.rows, self.cells[:, start:stop], labels)
+
 
 class Table(Protocol):
     @property

@@ -1,0 +1,156 @@
+"""The distinct values of a categorical column, and the text that must not pass for such."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from betahat.arrays import Floats, Ints
+from betahat.design.names import Names, loosely
+from betahat.errors import DataError, LimitError, quote, quote_some
+from betahat.notices import Notice
+from betahat.state import stored
+from betahat.table import Frame, Label
+
+UNSEEN = -1.0  # the code of a label that is not a level
+_LARGEST_EXACT_INTEGER = 2**53
+
+_NUMBER = re.compile(
+    r"[-+−(]?[$€£¥]? ?-?(\d[\d,.' \xa0\u202f]*|[.,]\d+)([eE][-+]?\d+)? ?[%$€£¥]?\)?"
+)
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_CLOCK = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]\.?m\.?)? ?(z|utc|gmt|[-+]\d\d(:?\d\d)?)?"
+_DAY = (
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2}|(19|20)\d\d[-/](0\d|1[012])"
+    rf"|\d\d?(st|nd|rd|th|\.)?[- ]?{_MONTH}([-, ]*\d{{2,4}})?"
+    rf"|{_MONTH}[- ]\d\d?(st|nd|rd|th)?([-, ]*\d{{2,4}})?"
+)
+_DATE = re.compile(rf"([a-z]{{3,9}},? )?({_DAY})(,?[t ]{_CLOCK})?|{_CLOCK}", re.IGNORECASE)
+
+
+def as_label(number: float) -> int | float:
+    return int(number) if number.is_integer() and abs(number) < 1e16 else number
+
+
+def spell(label: Label) -> str:
+    """A label as it stands in a term's name. Labels of different JSON types match by this."""
+    if isinstance(label, bool):
+        return "true" if label else "false"
+    return label if isinstance(label, str) else str(as_label(float(label)))
+
+
+def labelled(frame: Frame, position: int) -> tuple[Sequence[Label], Floats]:
+    """A column as labels and codes into them, also where it holds numbers."""
+    cells = frame.cells[:, position]
+    if position in frame.labels:
+        return frame.labels[position], cells
+    present = ~np.isnan(cells)
+    values = np.unique(cells[present])
+    codes = np.where(present, np.searchsorted(values, cells), np.nan)
+    return [as_label(value) for value in values.tolist()], codes
+
+
+@stored("levels")
+class Levels:
+    labels: tuple[Label, ...]  # sorted
+    counts: Ints  # rows
+
+    @cached_property
+    def names(self) -> Names:
+        return Names([spell(label) for label in self.labels])
+
+    def position(self, label: Label) -> int | None:
+        return self.names.position(spell(label))
+
+    def recode(self, labels: Sequence[Label], codes: Floats) -> Floats:
+        """Turns a frame's codes into positions among these levels, or UNSEEN. NaN stays."""
+        positions = [self.position(label) for label in labels]
+        lookup = np.array([*(UNSEEN if at is None else at for at in positions), np.nan])
+        return lookup[np.fmin(codes, len(labels)).astype(np.intp)]  # fmin sends NaN to the end
+
+
+@dataclass(frozen=True)
+class Tally:
+    """How often each label occurs. It stops growing once it is over `most`, to bound memory."""
+
+    counts: dict[Label, tuple[int, float]]  # rows, and the sum of their frequency weights
+    most: float
+
+    @classmethod
+    def of(cls, frame: Frame, position: int, copies: Floats, most: float) -> "Tally":
+        labels, codes = labelled(frame, position)
+        present = ~np.isnan(codes)
+        indices = codes[present].astype(np.intp)
+        rows, weights = np.bincount(indices), np.bincount(indices, copies[present])
+        return cls({labels[i]: (int(rows[i]), weights[i]) for i in np.flatnonzero(rows)}, most)
+
+    def merge(self, other: "Tally") -> "Tally":
+        if len(self.counts) <= self.most:
+            for label, (rows, copies) in other.counts.items():
+                before = self.counts.get(label, (0, 0.0))
+                self.counts[label] = (before[0] + rows, before[1] + copies)
+        return self
+
+    def levels(self, column: str, remedy: str) -> Levels:
+        if len(self.counts) > self.most:
+            raise LimitError(
+                f"Column {quote(column)} has over {self.most:,} distinct values, the limit on "
+                f"levels (BETAHAT_MAX_LEVELS). {remedy}"
+            )
+        labels = tuple(sorted(self.counts))
+        if any(not isinstance(x, str) and abs(x) >= _LARGEST_EXACT_INTEGER for x in labels):
+            raise DataError(
+                f"Column {quote(column)} holds numbers too large to tell apart as labels. "
+                "Send them as text."
+            )
+        return Levels(labels, np.array([self.counts[label][0] for label in labels], np.int64))
+
+    def commonest(self) -> Label:
+        return max(sorted(self.counts), key=lambda label: self.counts[label][1])
+
+    def refuse_disguises(self, column: str) -> None:
+        """Refuses text that is hardly meant as levels: dates, numbers and identifiers."""
+        texts = {x: rows for x, (rows, _) in self.counts.items() if isinstance(x, str)}
+        n_rows = sum(texts.values())
+        otherwise = "or list it in `categorical` if its values really are levels."
+
+        def mostly(pattern: re.Pattern[str]) -> list[str]:
+            matches = [x for x in texts if len(x) < 64 and pattern.fullmatch(x.strip())]
+            return matches if 10 * sum(texts[x] for x in matches) >= 9 * n_rows else []
+
+        if dates := mostly(_DATE):
+            raise DataError(
+                f"Column {quote(column)} holds dates or times, such as {quote(dates[0])}. Send "
+                f"numbers made from them (a year, days since a start), leave it out, {otherwise}"
+            )
+        if numbers := mostly(_NUMBER):
+            words = texts.keys() - set(numbers)
+            among = f", among them {quote_some(sorted(words), 3)}" if words else ""
+            raise DataError(
+                f"Column {quote(column)} holds numbers as text, such as {quote(numbers[0])}"
+                f"{among}. Send plain numbers, with null where one is missing, {otherwise}"
+            )
+        if len(texts) > 20 and 2 * len(texts) > n_rows:
+            raise DataError(
+                f"Column {quote(column)} looks like an identifier: most of its values are "
+                f"different. Leave it out, {otherwise}"
+            )
+
+
+def similar_levels(column: str, labels: Iterable[Label]) -> Notice | None:
+    """A warning if some labels differ only in case or outer spaces."""
+    spellings: dict[str, list[str]] = {}
+    for label in labels:
+        if isinstance(label, str):
+            spellings.setdefault(loosely(label), []).append(label)
+    for alike in spellings.values():
+        if len(alike) > 1:
+            return Notice(
+                "similar_levels",
+                f"In column {quote(column)}, {quote_some(alike)} differ only in case or spaces, "
+                "but count as different levels. If they mean the same, spell them alike.",
+                (column,),
+            )
+    return None

@@ -1,0 +1,52 @@
+"""The one rule by which names and levels match: exactly, else in all but case and outer spaces."""
+
+from collections.abc import Sequence
+from difflib import get_close_matches
+from functools import cached_property
+
+from betahat.errors import DataError, quote, quote_some
+
+_MOST_COMPARED = 2_000  # a suggestion is not worth a long search
+
+
+def loosely(name: str) -> str:
+    return name.strip().casefold()
+
+
+class Names:
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = names
+        self._exact = {name: position for position, name in enumerate(names)}
+
+    @cached_property
+    def _loose(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
+        for position, name in enumerate(self.names):
+            positions.setdefault(loosely(name), []).append(position)
+        return positions
+
+    def position(self, name: str) -> int | None:
+        if name in self._exact:
+            return self._exact[name]
+        matches = self._loose.get(loosely(name), ())
+        return matches[0] if len(matches) == 1 else None
+
+    def find(self, name: str) -> str | None:
+        position = self.position(name)
+        return None if position is None else self.names[position]
+
+    def column(self, name: str, location: str | None = None) -> str:
+        """The table's own spelling of a column that it must have."""
+        found = self.find(name)
+        if found is None:
+            raise DataError(f"The table has no column {quote(name)}. {self.hint(name)}", location)
+        return found
+
+    def hint(self, name: str) -> str:
+        """A sentence for someone who asked for a name that is not here."""
+        if rivals := [self.names[position] for position in self._loose.get(loosely(name), ())]:
+            return f"It could mean {quote_some(rivals)}: spell it exactly."
+        spellings = {loosely(known)[:100]: known for known in self.names[:_MOST_COMPARED]}
+        if close := get_close_matches(loosely(name)[:100], spellings, n=1):
+            return f"Did you mean {quote(spellings[close[0]])}?"
+        return f"Use one of {quote_some(self.names, 10)}." if self.names else "It has none."
