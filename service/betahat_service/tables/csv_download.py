@@ -1,0 +1,38 @@
+"""Writes a stored table as CSV that is safe to open in a spreadsheet."""
+
+from collections.abc import Iterator
+from typing import BinaryIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from betahat_service.tables.parquet_table import unnamed_columns
+from betahat_service.tables.text_cells import Cells
+
+_CHUNK_CELLS = 2**17
+
+
+def csv_chunks(stored: BinaryIO) -> Iterator[bytes]:
+    file = pq.ParquetFile(stored, pre_buffer=False)
+    schema = file.schema_arrow
+    unnamed = set(unnamed_columns(schema))
+    # A generated name stays out, or uploading the file again would make its column a feature.
+    yield _as_csv([pa.array(["" if name in unnamed else name]) for name in schema.names])
+    for batch in file.iter_batches(max(1, _CHUNK_CELLS // len(schema)), use_threads=False):
+        yield _as_csv(batch.columns)
+
+
+def _as_csv(columns: list[Cells]) -> bytes:
+    columns = [_defused(cells) if cells.type == pa.string() else cells for cells in columns]
+    sink = pa.BufferOutputStream()
+    batch = pa.record_batch(columns, names=[""] * len(columns))
+    pyarrow.csv.write_csv(batch, sink, pyarrow.csv.WriteOptions(include_header=False))
+    return sink.getvalue().to_pybytes()
+
+
+def _defused(text: Cells) -> Cells:
+    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+    is_number = pc.match_substring_regex(text, r"^[+-][\d.]+$")
+    return pc.if_else(is_number, text, pc.replace_substring_regex(text, r"^[=+\-@]", r"'\0"))

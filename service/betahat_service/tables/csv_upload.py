@@ -1,0 +1,108 @@
+"""Converts a delimited file to a stored table."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from betahat import progress
+from betahat.errors import DataError, LimitError, quote, quote_some
+from betahat_service.tables.csv_batches import CsvFile, IrregularError
+from betahat_service.tables.csv_column import CsvColumn
+from betahat_service.tables.csv_layout import find_layout
+from betahat_service.tables.csv_numbers import Notation, is_number_under_some_mark
+from betahat_service.tables.csv_records import LONGEST_ROW, read_lines
+from betahat_service.tables.missing_markers import MissingMarkers
+from betahat_service.tables.parquet_writer import TableWriter
+from betahat_service.tables.totals import is_totals_label
+from betahat_service.tables.upload_header import read_header
+from betahat_service.tables.upload_options import UploadOptions
+from betahat_service.tables.upload_survey import Survey
+
+
+def convert_csv(source: Path, target: Path, options: UploadOptions, scratch: Path) -> Survey:
+    layout = find_layout(read_lines(source, options.encoding), options)
+    if any("\0" in cell.rstrip("\0") for cell in layout.header):
+        raise DataError(
+            "The header holds NUL bytes. Send CSV, TSV or Parquet; for UTF-16 text, give "
+            "`encoding`=utf-16-le or utf-16-be.",
+            "encoding",
+        )
+    original = CsvFile(source, options.encoding, layout)
+    try:
+        return _Conversion(original, options).run(original, target)
+    except IrregularError:
+        tidy = original.tidied(scratch / "tidy.csv")
+    try:
+        return _Conversion(original, options).run(tidy, target)
+    except IrregularError:
+        raise LimitError(
+            f"A row is longer than {LONGEST_ROW:,} bytes. Shorten it, or send Parquet."
+        ) from None
+
+
+class _Conversion:
+    def __init__(self, original: CsvFile, options: UploadOptions) -> None:
+        self._original = original
+        self._options = options
+        self._headings = read_header(original.layout.header, options.categorical)
+        # Only the user can say that the mark in 1,234 sets thousands apart.
+        self._notation = Notation(original.layout.decimal, grouped=options.decimal is not None)
+        missing = MissingMarkers(options.missing_values, self._notation.decimal)
+        self._columns = [CsvColumn(self._notation, missing, h.is_text) for h in self._headings]
+
+    def run(self, file: CsvFile, target: Path) -> Survey:
+        """One pass, unless a later row changes what the first batch suggested."""
+        writer = self._write(file, target)
+        totals_label = self._excuse_totals_label()
+        self._refuse_spoilt_columns()
+        if totals_label or not writer.is_complete:
+            writer = self._write(file, target, writer)
+        writer.survey.totals.label = totals_label
+        return writer.survey
+
+    def _write(self, file: CsvFile, target: Path, first: TableWriter | None = None) -> TableWriter:
+        with TableWriter(target, self._headings, first) as writer:
+            start = 0.0
+            for cells, end in file.batches():
+                with progress.stage(start, end):
+                    writer.write(list(map(CsvColumn.convert, self._columns, cells)))
+                start = end
+        return writer
+
+    def _excuse_totals_label(self) -> str | None:
+        """A last "Total" under a column of years or numbers is a missing value, not a fault."""
+        for position, column in enumerate(self._columns):
+            label = column.first_unread
+            is_last = column.n_unread == 1 and column.last_cell == label
+            if column.is_spoilt and is_last and is_totals_label(label):
+                given, decimal = self._options.missing_values, self._notation.decimal
+                missing = MissingMarkers(given, decimal, also_in_numbers=label)
+                self._columns[position] = CsvColumn(self._notation, missing, is_text=False)
+                return label
+        return None
+
+    def _refuse_spoilt_columns(self) -> None:
+        spoilt = [position for position, column in enumerate(self._columns) if column.is_spoilt]
+        if not spoilt:
+            return
+        first = spoilt[0]
+        name, *others = (self._headings[position].name for position in spoilt)
+        cell = self._columns[first].first_unread
+        remedy, location = self._remedy(cell)
+        raise DataError(
+            f"Column {quote(name)} holds numbers, but line "
+            f"{self._original.find_line(first, cell):,} has {quote(cell)}. {remedy}, or list the "
+            f"column in `categorical` to keep it as text.{_likewise(others)}",
+            location,
+        )
+
+    def _remedy(self, cell: str) -> tuple[str, str]:
+        if not self._notation.grouped and is_number_under_some_mark(cell):
+            return 'Say whether the `decimal` mark is "." or ","', "decimal"
+        return (
+            "Write it as a plain, finite number, list it in `missing_values` if it means none",
+            "missing_values",
+        )
+
+
+def _likewise(names: Sequence[str]) -> str:
+    return f" Such cells are also in {quote_some(names)}." if names else ""

@@ -1,0 +1,56 @@
+"""Recognises a last row that sums up the others."""
+
+import math
+import re
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from betahat.errors import quote, quote_some
+from betahat.notices import Notice
+
+_LABEL = re.compile(r"(grand |sub-?)?(total[es]?|totaal|sum|summe|gesamt|average|mean) ?:?", re.I)
+_FEWEST_ROWS = 5  # 1, 2, 3 is no sum
+_ROUNDING = 1e-4
+
+
+def is_totals_label(cell: str) -> bool:
+    return _LABEL.fullmatch(cell) is not None
+
+
+class Totals:
+    def __init__(self) -> None:
+        self.label: str | None = None  # one that the stored row has lost
+        self._n_rows = 0
+        self._sums: dict[str, float] = {}
+        self._last_row: dict[str, object] = {}
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        self._n_rows += len(batch)
+        for name, cells in zip(batch.schema.names, batch.columns, strict=True):
+            self._last_row[name] = cells[-1].as_py()
+            if cells.type == pa.float64():
+                self._sums[name] = self._sums.get(name, 0) + (pc.sum(cells).as_py() or 0)
+
+    def notice(self) -> Notice | None:
+        last = self._last_row
+        words = (cell for cell in last.values() if isinstance(cell, str))
+        label = self.label or next(filter(is_totals_label, words), None)
+        numbers = {name: cell for name, cell in last.items() if isinstance(cell, float) and cell}
+        summed = [
+            name
+            for name, cell in numbers.items()
+            if math.isclose(cell, self._sums[name] - cell, rel_tol=_ROUNDING)
+        ]
+        if label:
+            reason = f"it is labelled {quote(label)}"
+        elif self._n_rows >= _FEWEST_ROWS and summed and 2 * len(summed) >= len(numbers):
+            reason = f"it is the sum of the rows above in {quote_some(summed)}"
+        else:
+            return None
+        return Notice(
+            "totals_row",
+            f"The last row looks like totals: {reason}. It is stored as data and would distort a "
+            "fit, so delete it and upload the file again.",
+            tuple(summed),
+        )

@@ -1,0 +1,20 @@
+"""What an upload turned out to hold. The server imports this, so it needs no pyarrow."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from betahat.notices import Notice
+
+
+@dataclass(frozen=True)
+class ColumnSummary:
+    name: str
+    kind: Literal["numeric", "categorical"]
+    n_missing: int
+
+
+@dataclass(frozen=True)
+class UploadSummary:
+    n_rows: int
+    columns: tuple[ColumnSummary, ...]
+    warnings: tuple[Notice, ...]

@@ -1,0 +1,76 @@
+"""Sums up a table while it is being stored."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from betahat.design.levels import similar_levels
+from betahat.errors import DataError, quote_some
+from betahat.limits import Limits
+from betahat.notices import Notice
+from betahat_service.tables.parquet_table import unnamed_columns
+from betahat_service.tables.text_cells import Cells
+from betahat_service.tables.totals import Totals
+from betahat_service.tables.upload_summary import ColumnSummary, UploadSummary
+
+
+class Survey:
+    def __init__(self) -> None:
+        self.totals = Totals()
+        self.left_out: list[str] = []  # columns of a type that no model can use
+        self._schema = pa.schema([])
+        self._n_rows = 0
+        self._n_missing: Counter[str] = Counter()
+        self._levels: dict[str, set[str] | None] = {}  # None once there are too many to compare
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        self._schema = batch.schema
+        self._n_rows += len(batch)
+        self.totals.add(batch)
+        for name, cells in zip(batch.schema.names, batch.columns, strict=True):
+            self._n_missing[name] += cells.null_count
+            if cells.type == pa.string():
+                self._add_levels(name, cells)
+
+    def summary(self) -> UploadSummary:
+        if not self._n_rows:
+            raise DataError("The file has no rows of data. Send a header and at least one row.")
+        columns = tuple(
+            ColumnSummary(
+                field.name,
+                "numeric" if field.type == pa.float64() else "categorical",
+                self._n_missing[field.name],
+            )
+            for field in self._schema
+        )
+        return UploadSummary(self._n_rows, columns, tuple(self._notices()))
+
+    def _add_levels(self, name: str, cells: Cells) -> None:
+        levels = self._levels.setdefault(name, set())
+        if levels is not None:
+            levels.update(cells.unique().drop_null()[: Limits.levels + 1].to_pylist())
+            if len(levels) > Limits.levels:
+                self._levels[name] = None
+
+    def _notices(self) -> Iterator[Notice]:
+        if totals := self.totals.notice():
+            yield totals
+        for name, levels in self._levels.items():
+            if similar := similar_levels(name, sorted(levels or ())):
+                yield similar
+        empty = [name for name, count in self._n_missing.items() if count == self._n_rows]
+        for names, message in (
+            (
+                unnamed_columns(self._schema),
+                "Columns without a header were named {}. They are features only if you name them.",
+            ),
+            (empty, "There are no values in {}. Leave such columns out of a model."),
+            (
+                self.left_out,
+                "{} held neither numbers, text, booleans nor dates, and were not stored. "
+                "Convert them if you need them.",
+            ),
+        ):
+            if names:
+                yield Notice("ignored_columns", message.format(quote_some(names)), tuple(names))

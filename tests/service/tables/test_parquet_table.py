@@ -1,0 +1,39 @@
+import numpy as np
+
+from betahat.blocks import collect
+from betahat_service.tables.parquet_table import ParquetTable
+from tests.service.tables.uploading import upload
+
+TEXT = ",a,a.b,sold\n0,1.5,Oslo,TRUE\n1,,Os,FALSE\n2,3,,\n3,4,Os,TRUE\n4,5,Bø,TRUE\n"
+
+
+def values(frames, position):
+    def value(frame, cell):
+        return frame.labels[position][int(cell)] if position in frame.labels else cell
+
+    cells = ((frame, cell) for frame in frames for cell in frame.cells[:, position])
+    return [None if np.isnan(cell) else value(frame, cell) for frame, cell in cells]
+
+
+def test_small_frames_hold_the_columns_asked_for(tmp_path):
+    table = ParquetTable(upload(tmp_path, TEXT).path, frame_cells=8)
+    assert (table.names, table.n_rows) == (["column_1", "a", "a.b", "sold"], 5)
+    assert table.unnamed == {"column_1"}
+
+    frames = collect(table.read(["sold", "a", "a.b", "a"]), lambda frame: frame)
+    assert [frame.rows.tolist() for frame in frames] == [[0, 1], [2, 3], [4]]
+    assert values(frames, 0) == [True, False, None, True, True]
+    assert values(frames, 1) == values(frames, 3) == [1.5, None, 3, 4, 5]
+    assert values(frames, 2) == ["Oslo", "Os", None, "Os", "Bø"]
+
+
+def test_reading_no_columns_still_gives_the_rows(tmp_path):
+    table = ParquetTable(upload(tmp_path, TEXT).path)
+    assert collect(table.read([]), lambda frame: frame.cells.shape) == [(5, 0)]
+
+
+def test_a_table_outlives_its_file(tmp_path):
+    path = upload(tmp_path, TEXT).path
+    table = ParquetTable(path)
+    path.unlink()
+    assert values(collect(table.read(["a"]), lambda frame: frame), 0) == [1.5, None, 3, 4, 5]
