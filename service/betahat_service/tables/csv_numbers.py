@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -76,7 +77,7 @@ def holds_codes(cells: Cells, numbers: Cells) -> bool:
     if not huge.true_count:
         return False
     written = (cell.as_py() for cell in cells.filter(huge))
-    return any(cell.lstrip("+-").isdigit() and int(cell) != float(cell) for cell in written)
+    return any(cell.lstrip("+-").isdigit() and Decimal(cell) != float(cell) for cell in written)
 
 
 def _matches(cells: Cells, pattern: str) -> Cells:
