@@ -96,3 +96,9 @@ def top(blocks: Blocks[B], score: Callable[[B], Parts], count: int) -> Parts:
 
 def spans(length: int, step: int) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, length, step))
+
+
+def block_rows(width: int) -> int:
+    """Rows enough to keep BLAS busy, in a block of about 8 MB; never over 128 MB."""
+    width = max(width, 1)
+    return max(1, min(max(2**20 // width, 1024), 2**15, 2**24 // width))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from betahat.blocks import B, Blocks
 from betahat.errors import LimitError
 
 
@@ -14,6 +15,10 @@ class Limits:
 
     def fits(self, floats: float) -> bool:
         return 8 * floats <= self.memory_bytes
+
+    def keep(self, blocks: Blocks[B], floats: float) -> Blocks[B]:
+        """Caches blocks of this total size, if that leaves most of the memory to the solver."""
+        return blocks.cached() if self.fits(5 * floats) else blocks
 
     def require_memory(self, floats: float, work: str, remedy: str) -> None:
         if not self.fits(floats):

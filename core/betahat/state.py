@@ -32,6 +32,7 @@ def stored(tag: str) -> Callable[[type[T]], type[T]]:
 
 def to_state(root: object) -> tuple[Any, list[NDArray[Any]]]:
     arrays: list[NDArray[Any]] = []
+    numbers: dict[int, int] = {}  # by identity, so that a shared array is stored once
 
     def encode(value: Any) -> Any:
         if isinstance(value, np.generic):
@@ -41,8 +42,9 @@ def to_state(root: object) -> tuple[Any, list[NDArray[Any]]]:
         if isinstance(value, float):  # JSON has no NaN or infinity
             return value if value - value == 0 else {"float": str(value)}
         if isinstance(value, np.ndarray):
-            arrays.append(value)
-            return {"array": len(arrays) - 1}
+            if numbers.setdefault(id(value), len(arrays)) == len(arrays):
+                arrays.append(value)
+            return {"array": numbers[id(value)]}
         if isinstance(value, tuple):
             return [encode(item) for item in value]
         if isinstance(value, dict):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol, TypeAlias
 
 from betahat.arrays import Bools, Floats, Ints
-from betahat.blocks import Blocks
+from betahat.blocks import Blocks, spans
 
 Label: TypeAlias = str | bool | int | float
 
@@ -25,6 +25,11 @@ class Frame:
 
     def take(self, rows: slice | Bools) -> "Frame":
         return Frame(self.rows[rows], self.cells[rows], self.labels)
+
+    def split(self, most_rows: int) -> "list[Frame]":
+        if len(self.rows) <= most_rows:
+            return [self]
+        return [self.take(span) for span in spans(len(self.rows), most_rows)]
 
     def columns(self, start: int, stop: int) -> "Frame":
         labels = {at - start: texts for at, texts in self.labels.items() if start <= at < stop}

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from betahat.arrays import Floats, Ints
+from betahat.arrays import Bools, Floats, Ints
 from betahat.design.levels import Levels, labelled
 from betahat.errors import DataError, quote
 from betahat.state import stored
@@ -26,12 +26,8 @@ class Inputs:
         return {name: position for position, name in enumerate(self.names)}
 
     @cached_property
-    def lowest(self) -> Floats:
-        return self.deciles[:, 0].copy()
-
-    @cached_property
-    def highest(self) -> Floats:
-        return self.deciles[:, -1].copy()
+    def categorical(self) -> Bools:
+        return np.array([name in self.levels for name in self.names], np.bool_)
 
     def code(self, frame: Frame) -> Floats:
         """The frame's cells, which are these inputs in order, in the model's own coding."""

@@ -84,7 +84,8 @@ class Tally:
         present = ~np.isnan(codes)
         indices = codes[present].astype(np.intp)
         rows, weights = np.bincount(indices), np.bincount(indices, copies[present])
-        return cls({labels[i]: (int(rows[i]), weights[i]) for i in np.flatnonzero(rows)}, most)
+        used: list[int] = np.flatnonzero(rows).tolist()
+        return cls({labels[i]: (int(rows[i]), weights[i]) for i in used}, most)
 
     def merge(self, other: "Tally") -> "Tally":
         if len(self.counts) <= self.most:

@@ -20,7 +20,8 @@ _STEPS_PER_TERM = 20  # products repeat terms, so an expansion takes more steps 
 @dataclass(frozen=True)
 class Formula:
     response: Node
-    terms: Sequence[tuple[Node, ...]]  # each a product of variables, in R's order
+    variables: Sequence[Node]
+    terms: Sequence[tuple[int, ...]]  # each a product of variables, in R's order
     offsets: Sequence[Node] = ()
     intercept: bool = True
     implied: Collection[str] = ()  # the columns that came in without being named
@@ -53,12 +54,13 @@ def read_formula(text: str, names: Names, free: Sequence[str], limits: Limits) -
 
     expansion = _Expansion([name for name in free if name not in in_response], limits)
     expanded = sorted(expansion.terms(right), key=len)
-    variables = list(expansion.numbers)
+    mentioned = list(expansion.numbers)
     terms, offsets = [], []
-    for term in (tuple(variables[number] for number in sorted(term)) for term in expanded):
-        offset = next((v for v in term if isinstance(v, Call) and v.function == "offset"), None)
-        if response in term:
-            raise term[term.index(response)].place.fault(
+    for term in expanded:
+        nodes = [mentioned[number] for number in term]
+        offset = next((v for v in nodes if isinstance(v, Call) and v.function == "offset"), None)
+        if response in nodes:
+            raise nodes[nodes.index(response)].place.fault(
                 f"{quote(label_of(response))} is the target, so it cannot be a term. Remove it."
             )
         if offset is None:
@@ -67,8 +69,16 @@ def read_formula(text: str, names: Names, free: Sequence[str], limits: Limits) -
             offsets.append(offset.arguments[0])
         else:
             raise offset.place.fault("An offset takes one argument, and is added with + alone.")
-    implied = set(expansion.dot) if expansion.met_dot else set()
-    return Formula(response, terms, offsets, expansion.intercept, implied)
+
+    used = {number: index for index, number in enumerate(sorted(set().union(*terms)))}
+    return Formula(
+        response,
+        [mentioned[number] for number in used],
+        [tuple(used[number] for number in sorted(term)) for term in terms],
+        offsets,
+        expansion.intercept,
+        implied=set(expansion.dot) if expansion.met_dot else set(),
+    )
 
 
 def _bind(node: Node, names: Names) -> Node:
@@ -109,7 +119,7 @@ class _Expansion:
                 return {self._variable(node): None}
             case Dot():
                 self.met_dot = True
-                self._spend(len(self.dot), node)
+                self._spend(4 * len(self.dot), node)
                 return {self._variable(Name(name, place=node.place)): None for name in self.dot}
             case Literal(0 | 1 as value):
                 self.intercept = bool(value) == adding

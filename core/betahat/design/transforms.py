@@ -130,7 +130,10 @@ class Learner:
     def _test_of_level(self, chain: Chain) -> Expression | None:
         """The frozen form of `city == "Oslo"`."""
         match chain.operands, chain.operators:
-            case ((Name(name), Literal(label)) | (Literal(label), Name(name)), ("==" | "!=" as op,)):
+            case (
+                (Name(name), Literal(label)) | (Literal(label), Name(name)),
+                ("==" | "!=" as op,),
+            ):
                 levels = self.inputs.levels.get(name)
                 if levels is None:
                     return None
@@ -226,7 +229,9 @@ class Learner:
         band = Band(self.expression(arguments.x), breaks, right, ends)
         remedy = "Widen the breaks: they can start at -Inf and end at Inf."
         values, copies = self._sample(band, call, remedy).distinct(len(names))
-        return self._factor(band, values, [names[int(v)] for v in values], int(copies.argmax()), call)
+        return self._factor(
+            band, values, [names[int(v)] for v in values], int(copies.argmax()), call
+        )
 
     def _factor_of(self, node: Node) -> Factor:
         if isinstance(node, Name) and (levels := self.inputs.levels.get(node.name)):

@@ -1,0 +1,51 @@
+"""A table made ready for a solver."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from betahat.arrays import Bools, Floats
+from betahat.batch import Batches, Size
+from betahat.blocks import total
+from betahat.design.encoder import INTERCEPT, Encoder
+from betahat.design.target import Target
+from betahat.errors import quote_some
+from betahat.limits import Limits
+from betahat.table import Label
+
+
+@dataclass(frozen=True)
+class Design:
+    batches: Batches
+    size: Size
+    encoder: Encoder
+    target: Target
+    intercept: bool
+    groups: Mapping[str, Sequence[Label]]  # by column: the labels that the batches' codes index
+    limits: Limits
+
+    @property
+    def width(self) -> int:
+        return self.encoder.width
+
+    @property
+    def classes(self) -> tuple[Label, ...]:
+        return self.target.classes or ()
+
+    def on(self, batches: Batches) -> "Design":
+        """The same columns over other rows, such as a fold or a resample."""
+        return replace(self, batches=batches, size=Size.of(batches))
+
+    def class_weights(self) -> Floats:
+        count = len(self.classes)
+        (weights,) = total(
+            self.batches, lambda b: (np.bincount(b.y.astype(np.intp), b.weights, count),)
+        )
+        return weights.astype(np.float64)
+
+    def name(self, coefficients: Bools) -> tuple[str, tuple[str, ...]]:
+        """Some coefficients' names for a message, and the inputs that they come from."""
+        names = [INTERCEPT, *self.encoder.column_names]
+        quoted = quote_some([names[index] for index in np.flatnonzero(coefficients)])
+        return quoted, self.encoder.inputs_of(np.flatnonzero(coefficients[1:]))

@@ -1,0 +1,189 @@
+"""The frozen map from input cells to design columns. Training and serving both go through it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise, product
+from math import prod
+
+import numpy as np
+
+from betahat.arrays import Bools, Floats, Ints, row_kronecker
+from betahat.design.expressions import Cell, Expression
+from betahat.design.inputs import Inputs
+from betahat.design.variables import Factor, Powers, Variable
+from betahat.state import stored
+
+INTERCEPT = "(Intercept)"
+
+
+@stored("part")
+class Part:
+    """A variable or an offset of the formula."""
+
+    label: str
+    reads: tuple[int, ...]  # positions among the inputs
+    variable: Variable
+
+    def width(self, contrast: bool) -> int:
+        if isinstance(self.variable, Factor):
+            return len(self.variable.levels) - contrast
+        return self.variable.width
+
+    def column_names(self, contrast: bool) -> list[str]:
+        if isinstance(self.variable, Factor):
+            return [f"{self.label}[{level}]" for level in self.variable.levels[contrast:]]
+        width = self.variable.width
+        return [self.label] if width == 1 else [f"{self.label}{k + 1}" for k in range(width)]
+
+
+@stored("term")
+class Term:
+    parts: tuple[int, ...]
+    contrasts: tuple[bool, ...]  # whether each part, if it is a factor, leaves out its base
+
+
+@dataclass(frozen=True, slots=True)
+class Encoded:
+    x: Floats  # without the intercept's column
+    offset: Floats
+    unseen: dict[int, Bools]  # by part: rows of a level that training did not see
+
+
+@stored("encoder")
+class Encoder:
+    inputs: Inputs
+    parts: tuple[Part, ...]
+    terms: tuple[Term, ...]
+    offsets: tuple[tuple[str, Expression], ...]
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """Each term's design columns."""
+        widths = (prod(part.width(c) for part, c in self._members(term)) for term in self.terms)
+        return [slice(*ends) for ends in pairwise(accumulate(widths, initial=0))]
+
+    @cached_property
+    def width(self) -> int:
+        return self.spans[-1].stop if self.terms else 0
+
+    @cached_property
+    def term_labels(self) -> list[str]:
+        return [":".join(self.parts[i].label for i in term.parts) for term in self.terms]
+
+    @cached_property
+    def column_names(self) -> list[str]:
+        """As in R, the first part of an interaction varies fastest."""
+        return [
+            ":".join(reversed(names))
+            for term in self.terms
+            for names in product(*(part.column_names(c) for part, c in self._members(term)[::-1]))
+        ]
+
+    @cached_property
+    def term_of_column(self) -> Ints:
+        return np.repeat(np.arange(len(self.terms)), [s.stop - s.start for s in self.spans])
+
+    @cached_property
+    def bounds(self) -> tuple[Floats, Floats]:
+        """The training range of each input. One that only an offset reads has no bounds."""
+        lowest, highest = np.full((2, len(self.inputs.names)), [[-np.inf], [np.inf]])
+        features = [position for part in self.parts for position in part.reads]
+        lowest[features], highest[features] = self.inputs.deciles[features][:, [0, -1]].T
+        return lowest, highest
+
+    @cached_property
+    def transforms(self) -> bool:
+        """Whether any design column is more than a copy of an input."""
+        return bool(self._plan[2] or self.offsets)
+
+    def inputs_of(self, columns: Sequence[int] | Ints) -> tuple[str, ...]:
+        """The names of the inputs behind some design columns."""
+        terms = (self.terms[t] for t in dict.fromkeys(self.term_of_column[columns].tolist()))
+        positions = (at for term in terms for i in term.parts for at in self.parts[i].reads)
+        return tuple(self.inputs.names[position] for position in dict.fromkeys(positions))
+
+    def encode(self, cells: Floats) -> Encoded:
+        """An unseen level is encoded as the commonest, and reported for the caller to judge."""
+        offset = np.zeros(len(cells))
+        for _, expression in self.offsets:
+            offset += expression(cells)
+        if self._is_identity:
+            return Encoded(cells[:, : self.width], offset, {})
+
+        copied_from, copied_to, computed = self._plan
+        x = np.empty((len(cells), self.width))
+        x[:, copied_to] = cells[:, copied_from]
+        values: dict[int, Floats] = {}
+        unseen: dict[int, Bools] = {}
+        for term, span in computed:
+            columns: Floats | None = None
+            for index, contrast in zip(term.parts, term.contrasts, strict=True):
+                if index not in values:
+                    values[index] = self._evaluate(index, cells, unseen)
+                factor = values[index][:, contrast:]
+                columns = factor if columns is None else row_kronecker(factor, columns)
+            x[:, span] = columns
+        return Encoded(x, offset, unseen)
+
+    def _evaluate(self, index: int, cells: Floats, unseen: dict[int, Bools]) -> Floats:
+        variable = self.parts[index].variable
+        if not isinstance(variable, Factor):
+            return variable(cells)
+        levels = variable(cells)
+        if levels.min() < 0:
+            unseen[index] = levels < 0
+            levels[unseen[index]] = variable.commonest
+        indicators = np.zeros((len(cells), len(variable.levels)))
+        indicators[np.arange(len(cells)), levels] = 1
+        return indicators
+
+    def _members(self, term: Term) -> list[tuple[Part, bool]]:
+        return [(self.parts[i], c) for i, c in zip(term.parts, term.contrasts, strict=True)]
+
+    @cached_property
+    def _plan(self) -> tuple[Ints, Ints, list[tuple[Term, slice]]]:
+        """The plain numeric terms, which are copied all at once, and the others."""
+        copied_from, copied_to, computed = [], [], []
+        for term, span in zip(self.terms, self.spans, strict=True):
+            match [self.parts[index].variable for index in term.parts]:
+                case [Powers(Cell(position), 1)]:
+                    copied_from.append(position)
+                    copied_to.append(span.start)
+                case _:
+                    computed.append((term, span))
+        return np.array(copied_from, np.int64), np.array(copied_to, np.int64), computed
+
+    @cached_property
+    def _is_identity(self) -> bool:
+        copied_from, _, computed = self._plan
+        return not computed and np.array_equal(copied_from, np.arange(self.width))
+
+
+def code_terms(
+    products: Sequence[tuple[int, ...]], parts: Sequence[Part], intercept: bool
+) -> tuple[Term, ...]:
+    """R's rule of margins: a factor drops its base if an earlier term holds the rest of its term.
+
+    The intercept is the margin of a main effect. Without one, the first factor keeps its base.
+    """
+    holders: dict[int, set[int]] = {}  # by part: the earlier terms that hold it
+    has_constant = intercept
+    terms = []
+    for number, members in enumerate(products):
+        contrasts = []
+        for index in members:
+            contrast = False
+            if isinstance(parts[index].variable, Factor):
+                rest = [holders.get(other, set()) for other in members if other != index]
+                contrast = has_constant and (not rest or _overlap(rest))
+                has_constant = True
+            contrasts.append(contrast)
+        terms.append(Term(members, tuple(contrasts)))
+        for index in members:
+            holders.setdefault(index, set()).add(number)
+    return tuple(terms)
+
+
+def _overlap(sets: list[set[int]]) -> bool:
+    return any(all(item in other for other in sets) for item in min(sets, key=len))

@@ -1,0 +1,145 @@
+"""Which columns play which part, as the user said it and as it works out on a table."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+from betahat.design.names import Names
+from betahat.design.syntax import Call, Name
+from betahat.design.terms import Formula, columns_of, read_formula
+from betahat.design.transforms import FACTOR_FUNCTIONS
+from betahat.errors import OptionError, quote
+from betahat.limits import Limits
+from betahat.table import Label, Table
+
+Task: TypeAlias = Literal["regression", "classification"]
+MissingPolicy: TypeAlias = Literal["drop", "error", "impute"]
+WeightKind: TypeAlias = Literal["precision", "frequency"]
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What to model: a `formula`, or else a `target`."""
+
+    formula: str | None = None
+    target: str | None = None
+    features: Sequence[str] | None = None
+    exclude: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    base_levels: Mapping[str, Label] = field(default_factory=dict)
+    missing: MissingPolicy = "drop"
+    weights: str | None = None
+    weight_kind: WeightKind = "precision"
+    offset: str | None = None
+    exposure: str | None = None
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a model type asks of its design."""
+
+    task: Task
+    intercept: bool = True
+    groups: tuple[str, ...] = ()  # columns that group the rows, into clusters or folds
+
+
+@dataclass(frozen=True)
+class Casting:
+    """The roles, in the table's own spelling. Frames are read as `columns`."""
+
+    formula: Formula
+    features: Sequence[str]
+    offsets: Sequence[str]  # the inputs that only an offset reads
+    responses: Sequence[str]
+    groups: Sequence[str]
+    weights: str | None
+    categorical: Collection[str]  # the features that are levels, whatever they hold
+    base_levels: Mapping[str, Label]
+    unnamed: Sequence[str]  # left out for having no header
+
+    @cached_property
+    def columns(self) -> list[str]:
+        weights = [] if self.weights is None else [self.weights]
+        return [*self.features, *self.offsets, *self.responses, *self.groups, *weights]
+
+    @property
+    def response_start(self) -> int:
+        return len(self.features) + len(self.offsets)
+
+    @property
+    def group_start(self) -> int:
+        return self.response_start + len(self.responses)
+
+
+def cast(
+    table: Table, roles: Roles, needs: Needs, limits: Limits, empty: Collection[str] = ()
+) -> Casting:
+    """Gives each column its part. The `empty` ones are no features unless they are named."""
+    names = Names(table.names)
+
+    def optional(name: str | None, location: str) -> str | None:
+        return None if name is None else names.column(name, location)
+
+    weights = optional(roles.weights, "weights")
+    offset = optional(roles.offset, "offset")
+    exposure = optional(roles.exposure, "exposure")
+    groups = [names.column(name, "model") for name in needs.groups]
+    excluded = [names.column(name, "exclude") for name in roles.exclude]
+    taken = {weights, offset, exposure, *groups, *excluded, *empty}
+    free = [name for name in table.names if name not in taken and name not in table.unnamed]
+
+    if roles.formula is None:
+        formula = _additive(roles, names, free)
+    else:
+        formula = read_formula(roles.formula, names, free, limits)
+    offsets = list(formula.offsets)
+    if offset is not None:
+        offsets.append(Name(offset))
+    if exposure is not None:
+        offsets.append(Call("log", (Name(exposure),), (None,)))
+    formula = replace(formula, offsets=offsets, intercept=formula.intercept and needs.intercept)
+
+    features = dict.fromkeys(columns_of(formula.variables))
+    responses = list(dict.fromkeys(columns_of([formula.response])))
+    listed = {names.column(name, "categorical") for name in roles.categorical}
+    unused = [name for name in table.unnamed if name not in {*taken, *features, *responses}]
+    return Casting(
+        formula,
+        list(features),
+        [name for name in dict.fromkeys(columns_of(offsets)) if name not in features],
+        responses,
+        groups,
+        weights,
+        listed | _only_in_factor(formula),
+        {names.column(name, "base_levels"): base for name, base in roles.base_levels.items()},
+        unused if formula.implied else [],
+    )
+
+
+def _additive(roles: Roles, names: Names, free: Sequence[str]) -> Formula:
+    if roles.target is None:
+        raise OptionError("Say what to model: give a `target`, or a `formula`.", "target")
+    target = names.column(roles.target, "target")
+    if roles.features is None:
+        features = [name for name in free if name != target]
+    else:
+        features = list(dict.fromkeys(names.column(name, "features") for name in roles.features))
+    if target in features:
+        raise OptionError(
+            f"{quote(target)} is the target, so it cannot be a feature. Remove it.", "features"
+        )
+    variables = [Name(name) for name in features]
+    implied = set(features) if roles.features is None else set()
+    return Formula(Name(target), variables, [(i,) for i in range(len(features))], implied=implied)
+
+
+def _only_in_factor(formula: Formula) -> set[str]:
+    wrapped, others = set(), [*formula.offsets]
+    for variable in formula.variables:
+        match variable:
+            case Call(function, (Name(name),)) if function in FACTOR_FUNCTIONS:
+                wrapped.add(name)
+            case _:
+                others.append(variable)
+    return wrapped.difference(columns_of(others))

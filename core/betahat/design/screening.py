@@ -1,0 +1,125 @@
+"""New rows on their way to a fitted model: what is missing, unseen or out of range in them."""
+
+from dataclasses import dataclass
+from typing import Literal, NoReturn, TypeAlias
+
+import numpy as np
+
+from betahat.arrays import Bools, Floats, Ints
+from betahat.design.encoder import Encoded, Encoder, Part
+from betahat.design.levels import UNSEEN, labelled, spell
+from betahat.design.transforms import undefined
+from betahat.errors import DataError, quote
+from betahat.table import Frame
+
+Policy: TypeAlias = Literal["error", "null", "impute"]
+
+FLAG_CODES = ("missing_value", "unseen_level", "extrapolation")
+_REMEDY = 'or set `on_unusable` to "null" or "impute".'
+
+
+@dataclass(frozen=True, slots=True)
+class Policies:
+    missing: Policy  # for a gap that could be imputed
+    unseen: Policy
+    irreplaceable: Policy  # for a gap in an offset, where "impute" can only mean "error"
+
+
+@dataclass(frozen=True, slots=True)
+class Screened:
+    x: Floats
+    offset: Floats
+    unusable: Bools | None = None  # rows whose results mean nothing
+    flags: Ints | None = None  # a row each: the row's number, the input's position, the code's
+
+
+def screen(encoder: Encoder, frame: Frame, policies: Policies) -> Screened:
+    cells = encoder.inputs.code(frame)
+    lowest, highest = encoder.bounds
+    ordinary = (cells >= lowest) & (cells <= highest)  # a gap or an unseen level fails this too
+    if ordinary.all():
+        encoded = encoder.encode(cells)
+        if not encoded.unseen:
+            refuse_undefined(encoder, encoded, cells, frame.rows)
+            return Screened(encoded.x, encoded.offset)
+    return _screen_closely(encoder, frame, cells, ordinary, policies)
+
+
+def _screen_closely(
+    encoder: Encoder, frame: Frame, cells: Floats, ordinary: Bools, policies: Policies
+) -> Screened:
+    inputs = encoder.inputs
+    rows, columns = np.nonzero(~ordinary)
+    missing = np.isnan(cells[rows, columns])
+    unseen = (cells[rows, columns] == UNSEEN) & inputs.categorical[columns]
+    fatal = (missing | unseen) & np.isnan(inputs.typical[columns])
+    unusable = np.zeros(len(cells), np.bool_)
+    for found, policy in (
+        (missing & ~fatal, policies.missing),
+        (unseen, policies.unseen),
+        (fatal, "null" if policies.irreplaceable == "null" else "error"),
+    ):
+        if policy == "error" and found.any():
+            _refuse(encoder, frame, rows[found.argmax()], columns[found.argmax()])
+        if policy == "null":
+            unusable[rows[found]] = True
+    if (replaced := missing | unseen).any():
+        cells = cells.copy()
+        cells[rows[replaced], columns[replaced]] = inputs.typical[columns[replaced]]
+    flags = [np.column_stack([rows, columns, np.where(missing, 0, np.where(unseen, 1, 2))])]
+
+    encoded = encoder.encode(cells)
+    for index, novel in encoded.unseen.items():  # levels that the formula derives, such as bands
+        part, novel_rows = encoder.parts[index], np.flatnonzero(novel & ~unusable)
+        if policies.unseen == "error" and len(novel_rows):
+            _refuse_derived(encoder, part, frame, novel_rows[0])
+        unusable[novel_rows] = policies.unseen == "null"
+        flags.append(np.column_stack(np.broadcast_arrays(novel_rows, part.reads[0], 1)))
+
+    x, offset = encoded.x, encoded.offset
+    if unusable.any():
+        x, offset = np.where(unusable[:, None], 0, x), np.where(unusable, 0, offset)
+    refuse_undefined(encoder, Encoded(x, offset, {}), cells, frame.rows)
+    listed = np.concatenate(flags)
+    listed = listed[np.argsort(listed[:, 0], kind="stable")]
+    listed[:, 0] = frame.rows[listed[:, 0]]
+    return Screened(x, offset, unusable if unusable.any() else None, listed)
+
+
+def refuse_undefined(encoder: Encoder, encoded: Encoded, cells: Floats, rows: Ints) -> None:
+    """Names the term and the row where a transform, such as the log of zero, has no value."""
+    if not encoder.transforms:
+        return
+    if not (finite := np.isfinite(encoded.x)).all():
+        row, column = np.argwhere(~finite)[0]
+        raise undefined(encoder.term_labels[encoder.term_of_column[column]], rows[row])
+    if encoder.offsets and not (finite := np.isfinite(encoded.offset)).all():
+        row = finite.argmin()
+        label, _ = min(encoder.offsets, key=lambda pair: bool(np.isfinite(pair[1](cells)[row])))
+        raise undefined(label, rows[row], "An offset must be finite, and an exposure positive.")
+
+
+def _refuse(encoder: Encoder, frame: Frame, row: int, position: int) -> NoReturn:
+    name, number = encoder.inputs.names[position], frame.rows[row]
+    if np.isnan(frame.cells[row, position]):
+        imputable = not np.isnan(encoder.inputs.typical[position])
+        remedy = _REMEDY if imputable else 'or set `on_unusable` to "null".'
+        raise DataError(f"Row {number} has no value for {quote(name)}. Send one, {remedy}")
+    labels, codes = labelled(frame, position)
+    label = labels[int(codes[row])]
+    hint = encoder.inputs.levels[name].names.hint(spell(label))
+    raise DataError(
+        f"Row {number} has the level {quote(label)} in column {quote(name)}, which the model has "
+        f"not seen. {hint} Mend the row, {_REMEDY}"
+    )
+
+
+def _refuse_derived(encoder: Encoder, part: Part, frame: Frame, row: int) -> NoReturn:
+    position = part.reads[0]
+    labels, codes = labelled(frame, position)
+    value = "a missing value" if np.isnan(codes[row]) else quote(labels[int(codes[row])])
+    raise DataError(
+        f"Row {frame.rows[row]} has {value} in column {quote(encoder.inputs.names[position])}, "
+        f"which is in no level of {quote(part.label)} that the model has seen. Mend the row, "
+        + _REMEDY
+    )

@@ -1,0 +1,222 @@
+"""Families: how the variance of the target depends on its mean, and what follows from that."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Protocol
+
+import numpy as np
+from scipy.special import betaln, gammaln, xlog1py, xlogy
+
+from betahat.arrays import Floats, Ints
+from betahat.batch import Batch, Size
+from betahat.errors import DataError, quote
+from betahat.state import stored
+
+
+@dataclass(frozen=True)
+class Support:
+    """The targets that a family allows. Its mean lies strictly between the ends."""
+
+    low: float
+    high: float
+    closed: bool
+    words: str
+
+    def inside(self, mu: Floats) -> Floats:
+        """Moves a mean that was rounded onto an end just off it."""
+        return np.clip(mu, self.low + 1e-290, np.nextafter(self.high, 0))
+
+    def require(self, y: Floats, rows: Ints, target: str, family: str) -> None:
+        inside = (y >= self.low) & (y <= self.high) if self.closed else y > self.low
+        if not inside.all():
+            at = inside.argmin()
+            raise DataError(
+                f"The target {quote(target)} is {y[at]:g} in row {rows[at]}, but under the "
+                f"{family} family it must be {self.words}. Mend the row, or choose another family."
+            )
+
+
+_REAL = Support(-np.inf, np.inf, False, "a number")
+_COUNT = Support(0, np.inf, True, "0 or more")
+_POSITIVE = Support(0, np.inf, False, "above 0")
+
+
+class Family(Protocol):
+    """`rest` is 1 − μ to full precision. Only the binomial needs it."""
+
+    name: ClassVar[str]
+    estimates_dispersion: ClassVar[bool]
+
+    @property
+    def support(self) -> Support: ...
+
+    def variance(self, mu: Floats, rest: Floats) -> Floats: ...
+
+    def variance_slope(self, mu: Floats) -> Floats: ...
+
+    def deviance(self, y: Floats, mu: Floats, rest: Floats) -> Floats:
+        """Each row's unit deviance."""
+
+    def log_likelihood(self, batch: Batch, mu: Floats, deviance: float, size: Size) -> float:
+        """The batch's share as R counts it, given the whole fit's deviance. NaN if undefined."""
+
+
+class PowerFamily:
+    """A family whose variance is μ to a power."""
+
+    power: float
+
+    def variance(self, mu: Floats, rest: Floats) -> Floats:
+        return mu**self.power
+
+    def variance_slope(self, mu: Floats) -> Floats:
+        return self.power * mu ** (self.power - 1) if self.power else np.zeros_like(mu)
+
+
+def _log_ratio(y: Floats, mu: Floats) -> Floats:
+    """y·log(y/μ), which is 0 at y = 0 and keeps its digits where y is near μ."""
+    excess = (y - mu) / mu
+    return np.where(np.abs(excess) < 0.5, xlog1py(y, excess), xlogy(y, y / mu))
+
+
+@stored("gaussian")
+class Gaussian(PowerFamily):
+    name: ClassVar = "gaussian"
+    estimates_dispersion: ClassVar = True
+    power = 0
+    support = _REAL
+
+    def deviance(self, y: Floats, mu: Floats, rest: Floats) -> Floats:
+        return (y - mu) ** 2
+
+    def log_likelihood(self, batch: Batch, mu: Floats, deviance: float, size: Size) -> float:
+        variances = deviance / size.observations * batch.copies / batch.weights
+        return float(batch.copies @ (np.log(2 * np.pi * variances) + 1) / -2)
+
+
+@stored("binomial")
+class Binomial:
+    name: ClassVar = "binomial"
+    estimates_dispersion: ClassVar = False
+    support = Support(0, 1, True, "a proportion from 0 to 1, with the trials as `weights`")
+
+    def variance(self, mu: Floats, rest: Floats) -> Floats:
+        return mu * rest
+
+    def variance_slope(self, mu: Floats) -> Floats:
+        return 1 - 2 * mu
+
+    def deviance(self, y: Floats, mu: Floats, rest: Floats) -> Floats:
+        if not (y * (1 - y)).any():  # yes or no: one logarithm serves
+            return -2 * np.log(np.where(y > 0, mu, rest))
+        return 2 * (_log_ratio(y, mu) + _log_ratio(1 - y, rest))
+
+    def log_likelihood(self, batch: Batch, mu: Floats, deviance: float, size: Size) -> float:
+        trials = batch.weights / batch.copies
+        hits = np.where(trials % 1, trials * batch.y, np.round(trials * batch.y))
+        misses = trials - hits
+        ways = -np.log1p(trials) - betaln(hits + 1, misses + 1)
+        # The saturated model's likelihood, less half the deviance, needs no 1 − μ.
+        saturated = ways + xlogy(hits, batch.y) + xlogy(misses, 1 - batch.y)
+        return float(batch.copies @ saturated - deviance / 2 * batch.weights.sum() / size.weight)
+
+
+@stored("poisson")
+class Poisson(PowerFamily):
+    name: ClassVar = "poisson"
+    estimates_dispersion: ClassVar = False
+    power = 1
+    support = _COUNT
+
+    def deviance(self, y: Floats, mu: Floats, rest: Floats) -> Floats:
+        return 2 * (_log_ratio(y, mu) - (y - mu))
+
+    def log_likelihood(self, batch: Batch, mu: Floats, deviance: float, size: Size) -> float:
+        y = np.where(batch.y % 1, np.nan, batch.y)
+        return float(batch.weights @ (xlogy(y, mu) - mu - gammaln(y + 1)))
+
+
+@stored("gamma")
+class Gamma(PowerFamily):
+    name: ClassVar = "gamma"
+    estimates_dispersion: ClassVar = True
+    power = 2
+    support = _POSITIVE
+
+    def deviance(self, y: Floats, mu: Floats, rest: Floats) -> Floats:
+        return 2 * ((y - mu) / mu - _log_ratio(y, mu) / y)
+
+    def log_likelihood(self, batch: Batch, mu: Floats, deviance: float, size: Size) -> float:
+        shape = np.divide(size.weight, deviance)
+        scaled = shape * batch.y / mu
+        densities = shape * np.log(scaled) - scaled - np.log(batch.y) - gammaln(shape)
+        return float(batch.weights @ densities)
+
+
+@stored("inverse_gaussian")
+class InverseGaussian(PowerFamily):
+    name: ClassVar = "inverse_gaussian"
+    estimates_dispersion: ClassVar = True
+    power = 3
+    support = _POSITIVE
+
+    def deviance(self, y: Floats, mu: Floats, rest: Floats) -> Floats:
+        return ((y - mu) / mu) ** 2 / y
+
+    def log_likelihood(self, batch: Batch, mu: Floats, deviance: float, size: Size) -> float:
+        dispersion = deviance / size.weight
+        return float(
+            batch.weights @ (np.log(2 * np.pi * dispersion) + 3 * np.log(batch.y) + 1) / -2
+        )
+
+
+@stored("negative_binomial")
+class NegativeBinomial:
+    theta: float
+    name: ClassVar = "negative_binomial"
+    estimates_dispersion: ClassVar = False
+    support = _COUNT
+
+    def variance(self, mu: Floats, rest: Floats) -> Floats:
+        return mu + mu**2 / self.theta
+
+    def variance_slope(self, mu: Floats) -> Floats:
+        return 1 + 2 * mu / self.theta
+
+    def deviance(self, y: Floats, mu: Floats, rest: Floats) -> Floats:
+        return 2 * (_log_ratio(y, mu) - _log_ratio(y + self.theta, mu + self.theta))
+
+    def log_likelihood(self, batch: Batch, mu: Floats, deviance: float, size: Size) -> float:
+        y, theta = batch.y, self.theta
+        ways = -np.log(y + theta) - betaln(theta, y + 1)
+        densities = ways + xlogy(y, mu / (mu + theta)) - theta * np.log1p(mu / theta)
+        return float(batch.weights @ densities)
+
+
+@stored("tweedie")
+class Tweedie(PowerFamily):
+    """For a power of 1 or more."""
+
+    power: float
+    name: ClassVar = "tweedie"
+    estimates_dispersion: ClassVar = True
+
+    @property
+    def support(self) -> Support:
+        return _COUNT if self.power < 2 else _POSITIVE
+
+    def deviance(self, y: Floats, mu: Floats, rest: Floats) -> Floats:
+        # 2·(y·(yᵃ − μᵃ)/a − (yᵇ − μᵇ)/b), through expm1 so that powers near 1 and 2 keep digits.
+        a, b = 1 - self.power, 2 - self.power
+        ratio = y / mu
+        log_ratio = np.log(np.where(y > 0, ratio, 1))
+        shape = ratio * _box_cox(log_ratio, a) - np.where(
+            y > 0, _box_cox(log_ratio, b), -1 / (b or 1)
+        )
+        return 2 * mu**b * shape
+
+    def log_likelihood(self, batch: Batch, mu: Floats, deviance: float, size: Size) -> float:
+        return np.nan  # the density has no closed form, and R gives none either
+
+
+def _box_cox(log_value: Floats, power: float) -> Floats:
+    return np.expm1(power * log_value) / power if power else log_value

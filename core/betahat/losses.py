@@ -1,0 +1,136 @@
+"""What the Newton solver minimises: half the unit deviance, as a function of linear predictors.
+
+η has a row for each table row and a column for each of the loss's outputs.
+"""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+
+from betahat.arrays import Floats, gram, row_kronecker
+from betahat.batch import Batch
+from betahat.blocks import block_rows, spans
+from betahat.families import Family
+from betahat.links import LINKS, LinkName, Mean
+from betahat.state import stored
+
+
+class Loss(Protocol):
+    @property
+    def outputs(self) -> int: ...
+
+    def evaluate(self, y: Floats, eta: Floats) -> tuple[Floats, Floats]:
+        """Each row's loss, which is not finite where η is not allowed, and its slopes in η."""
+
+    def hessian(self, batch: Batch, eta: Floats, *, expected: bool) -> Floats:
+        """In the coefficients of `batch.x`, output by output. Always positive semidefinite."""
+
+    def indicators(self, y: Floats) -> Floats:
+        """The targets as columns whose means the model predicts."""
+
+    def link_of(self, means: Floats) -> Floats:
+        """A finite η for each row of such means, as a start."""
+
+    def margins(self, y: Floats, eta: Floats) -> Floats:
+        """Linear in η. Running off along η never raises a row's loss iff none is negative."""
+
+
+@stored("glm_loss")
+class GlmLoss:
+    family: Family
+    link: LinkName
+    outputs = 1
+
+    def mean(self, eta: Floats) -> Mean:
+        return LINKS[self.link].mean(eta)
+
+    def evaluate(self, y: Floats, eta: Floats) -> tuple[Floats, Floats]:
+        mean, support = self.mean(eta[:, 0]), self.family.support
+        allowed = (mean.mu > support.low) & (mean.rest > 1 - support.high)
+        losses = np.where(allowed, self.family.deviance(y, mean.mu, mean.rest) / 2, np.inf)
+        ratio = mean.slope / self.family.variance(mean.mu, mean.rest)
+        return losses, (-residuals(y, mean) * ratio)[:, None]
+
+    def curvature(self, y: Floats, eta: Floats, *, expected: bool) -> Floats:
+        mean = self.mean(eta)
+        variance = self.family.variance(mean.mu, mean.rest)
+        ratio = mean.slope / variance
+        fisher = ratio * mean.slope
+        if expected:
+            return fisher
+        ratio_slope = mean.bend / variance - ratio**2 * self.family.variance_slope(mean.mu)
+        return fisher - residuals(y, mean) * ratio_slope
+
+    def hessian(self, batch: Batch, eta: Floats, *, expected: bool) -> Floats:
+        # The observed curvature converges quadratically under any link, but a badly fitted row's
+        # can be negative. Such a row gets a little of the expected curvature instead.
+        curvature = self.curvature(batch.y, eta[:, 0], expected=expected)
+        if (concave := curvature <= 0).any():
+            floor = self.curvature(batch.y[concave], eta[concave, 0], expected=True)
+            curvature[concave] = floor / 100
+        return gram(batch.x, batch.weights * curvature)
+
+    def indicators(self, y: Floats) -> Floats:
+        return y[:, None]
+
+    def link_of(self, means: Floats) -> Floats:
+        link, support = LINKS[self.link], self.family.support
+        low, high = max(link.limits[0], support.low), min(link.limits[1], support.high)
+        return link.forward(np.where(means <= low, 0.1, np.where(means >= high, 0.9, means)))
+
+    def margins(self, y: Floats, eta: Floats) -> Floats:
+        low, high = LINKS[self.link].limits
+        return np.column_stack([eta[:, 0] * (y > low), -eta[:, 0] * (y < high)])
+
+
+def residuals(y: Floats, mean: Mean) -> Floats:
+    """y − μ, with its digits also where both are near 1."""
+    return np.where(y == 1, mean.rest, y - mean.mu)
+
+
+@dataclass(frozen=True)
+class SoftmaxLoss:
+    """Cross-entropy over several classes. With a `baseline`, the first class's η is 0."""
+
+    n_classes: int
+    baseline: bool
+
+    @property
+    def outputs(self) -> int:
+        return self.n_classes - self.baseline
+
+    def every_class(self, eta: Floats) -> Floats:
+        return np.column_stack([np.zeros(len(eta)), eta]) if self.baseline else eta
+
+    def evaluate(self, y: Floats, eta: Floats) -> tuple[Floats, Floats]:
+        own = np.arange(len(y)), y.astype(np.intp)
+        logs = log_softmax(self.every_class(eta), axis=1)
+        slopes = np.exp(logs)
+        slopes[own] = 0
+        slopes[own] = -slopes.sum(axis=1)  # p − 1, without the cancellation
+        return -logs[own], slopes[:, self.baseline :]
+
+    def hessian(self, batch: Batch, eta: Floats, *, expected: bool) -> Floats:
+        """Block (k, l) is Xᵀ·diag(w·pₖ·(δₖₗ − pₗ))·X."""
+        x, every = batch.x, softmax(self.every_class(eta), axis=1)
+        others = (every @ (1 - np.eye(self.n_classes)))[:, self.baseline :]
+        p, width = every[:, self.baseline :], x.shape[1]
+        hessian = np.zeros((self.outputs * width,) * 2)
+        for rows in spans(len(x), block_rows(len(hessian))):
+            hessian -= gram(row_kronecker(p[rows], x[rows]), batch.weights[rows])
+        for k, block in enumerate(spans(len(hessian), max(width, 1))):
+            hessian[block, block] = gram(x, batch.weights * p[:, k] * others[:, k])
+        return hessian
+
+    def indicators(self, y: Floats) -> Floats:
+        return np.eye(self.n_classes)[y.astype(np.intp)]
+
+    def link_of(self, means: Floats) -> Floats:
+        logs: Floats = np.log(np.maximum(means, 1e-12))
+        return logs[:, 1:] - logs[:, :1] if self.baseline else logs - logs.mean(1, keepdims=True)
+
+    def margins(self, y: Floats, eta: Floats) -> Floats:
+        eta = self.every_class(eta)
+        return np.take_along_axis(eta, y.astype(np.intp)[:, None], axis=1) - eta

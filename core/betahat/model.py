@@ -1,0 +1,88 @@
+"""A whole model, encoder and all, and how one is made from a table."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from betahat import progress
+from betahat.blocks import Blocks, mapped, total
+from betahat.design.design import Design
+from betahat.design.encoder import Encoder
+from betahat.design.learning import learn_design
+from betahat.design.roles import MissingPolicy, Roles, WeightKind
+from betahat.design.target import Target
+from betahat.errors import DataError
+from betahat.limits import Limits
+from betahat.notices import Notice
+from betahat.protocols import Estimator
+from betahat.record import Fitted, Record, fitted_rows, record
+from betahat.results import Fit, Statistics
+from betahat.solvers.moments import Spread
+from betahat.state import stored
+from betahat.table import Table
+
+
+@stored("model")
+class Model:
+    encoder: Encoder
+    target: Target
+    intercept: bool
+    fit: Fit
+    record: Record
+    n_rows: int
+    n_dropped: int
+    missing: MissingPolicy
+    weights: str | None
+    weight_kind: WeightKind
+    inputs_ordered: bool
+    table_notices: tuple[Notice, ...]
+
+    @property
+    def notices(self) -> tuple[Notice, ...]:
+        return self.table_notices + self.fit.notices
+
+
+# Undefined figures are NaN by design, and what must be finite is checked where it is made.
+@np.errstate(all="ignore")
+def train(
+    estimator: Estimator, table: Table, roles: Roles, limits: Limits, *, keep_sample: bool = True
+) -> Model:
+    with progress.stage(0, 0.15):
+        learned = learn_design(table, roles, estimator.needs, limits)
+    design = learned.design
+    with progress.stage(0.15, 0.9):
+        fit = estimator.fit(design)
+    with progress.stage(0.9, 1):
+        fitted = fitted_rows(design, fit)
+        fit = replace(fit, statistics=_goodness(design, fit, fitted) | fit.statistics)
+        kept = record(design, fit, fitted, keep_sample=keep_sample)
+    return Model(
+        design.encoder,
+        design.target,
+        design.intercept,
+        fit,
+        kept,
+        design.size.rows,
+        learned.n_dropped,
+        roles.missing,
+        learned.weights,
+        roles.weight_kind,
+        learned.inputs_ordered,
+        tuple(learned.notices),
+    )
+
+
+def _goodness(design: Design, fit: Fit, fitted: Blocks[Fitted]) -> Statistics:
+    """The statistics that any model has, for a type that does not give its own."""
+    (deviance,) = total(fitted, lambda block: (float(block.batch.copies @ block.residuals**2),))
+    if not np.isfinite(deviance):
+        raise DataError(
+            "The fit overflows 64-bit arithmetic. Bring the columns and the penalty to units "
+            "nearer 1."
+        )
+    if design.classes or "null_deviance" in fit.statistics:
+        return Statistics(deviance=deviance)
+    spread = Spread.of(mapped(design.batches, lambda batch: replace(batch, x=batch.x[:, :0])))
+    squares = spread.deviation[0] ** 2 + (0 if design.intercept else spread.mean[0] ** 2)
+    null = spread.weight * squares
+    return Statistics(r_squared=1 - deviance / null, deviance=deviance, null_deviance=null)

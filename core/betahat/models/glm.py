@@ -1,0 +1,133 @@
+"""Generalised linear models, plain or penalised."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from betahat.arrays import Floats
+from betahat.blocks import collect
+from betahat.design.design import Design
+from betahat.design.roles import Needs
+from betahat.estimation.equivalents import Arguments, Equivalents
+from betahat.estimation.likelihood import Estimate, Orthonormal, infer, maximum_likelihood
+from betahat.estimation.penalised import Shrunk, glm_problem, shrink
+from betahat.estimation.theta import estimate_theta
+from betahat.families import Family, NegativeBinomial, Poisson, PowerFamily, Tweedie
+from betahat.inference.coefficients import Coefficients
+from betahat.inference.sandwich import Inference
+from betahat.links import LinkName
+from betahat.losses import GlmLoss
+from betahat.notices import Notice
+from betahat.penalties import Habits, Penalisation
+from betahat.predictors import Linear
+from betahat.results import AppliedPenalty, Fit, Statistics
+from betahat.solvers.newton import Optimum
+
+GLM = Habits()
+
+
+@dataclass(frozen=True)
+class Glm:
+    intercept: bool
+    inference: Inference
+    penalisation: Penalisation | None
+    family: Family | None  # None for a negative binomial whose θ is to be estimated
+    link: LinkName
+
+    @property
+    def needs(self) -> Needs:
+        return Needs("regression", self.intercept, self.inference.groups)
+
+    def fit(self, design: Design) -> Fit:
+        family, target = self.family or NegativeBinomial(1), design.target.label
+        collect(design.batches, lambda b: family.support.require(b.y, b.rows, target, family.name))
+        if self.penalisation is None:
+            fit = self._fit_plain(design)
+        else:
+            fit = self._fit_penalised(design, self.penalisation)
+        if isinstance(fit.family, NegativeBinomial):
+            return replace(fit, statistics=fit.statistics | Statistics(theta=fit.family.theta))
+        return fit
+
+    def _fit_plain(self, design: Design) -> Fit:
+        notices: list[Notice] = []
+        if (family := self.family) is None:
+            family, estimate, notices = self._with_theta(design)
+        else:
+            estimate = maximum_likelihood(design, GlmLoss(family, self.link), self.inference)
+        normal = family.name == "gaussian" and self.link == "identity"
+        sigma = np.sqrt(estimate.statistics["dispersion"]) if normal else None
+        return Fit(
+            Linear(estimate.coefficients[0], self.link, estimate.covariance, sigma),
+            estimate.statistics | (Statistics(converged=False) if notices else Statistics()),
+            replace(
+                self._coefficients(design, estimate.reported),
+                covariance=estimate.covariance,
+                level=self.inference.level,
+            ),
+            diagnostics=estimate.diagnostics,
+            family=family,
+            notices=(*notices, *estimate.notices),
+        )
+
+    def _with_theta(self, design: Design) -> tuple[Family, Estimate, list[Notice]]:
+        problem = Orthonormal.of(design, GlmLoss(Poisson(), self.link))
+
+        def maximise(family: NegativeBinomial, last: Optimum | None) -> tuple[Optimum, Floats]:
+            start = None if last is None else last.point.theta
+            optimum = problem.under(GlmLoss(family, self.link)).maximise(start)
+            return optimum, problem.basis @ optimum.point.theta[0]
+
+        family, optimum, notices = estimate_theta(design, self.link, maximise)
+        final = problem.under(GlmLoss(family, self.link))
+        return family, infer(final, optimum, self.inference, extra_parameters=1), notices
+
+    def _fit_penalised(self, design: Design, penalisation: Penalisation) -> Fit:
+        def solve(family: Family, _last: Shrunk | None = None) -> tuple[Shrunk, Floats]:
+            pose = partial(glm_problem, loss=GlmLoss(family, self.link))
+            shrunk = shrink(design, penalisation, pose)
+            return shrunk, shrunk.coefficients[0]
+
+        notices: list[Notice] = []
+        if (family := self.family) is None:
+            family, shrunk, notices = estimate_theta(design, self.link, solve)
+        else:
+            shrunk, _ = solve(family)
+        penalty = AppliedPenalty(
+            penalisation.value,
+            penalisation.l1_ratio,
+            shrunk.equivalents.glmnet(_r_family(family, self.link)),
+            _tweedie_regressor(shrunk.equivalents, family, self.link),
+        )
+        return Fit(
+            Linear(shrunk.coefficients[0], self.link),
+            shrunk.statistics,
+            self._coefficients(design, shrunk.coefficients),
+            penalty,
+            family=family,
+            notices=(*notices, *shrunk.notices),
+        )
+
+    def _coefficients(self, design: Design, estimates: Floats) -> Coefficients:
+        ratios = self.link in ("log", "logit")
+        return Coefficients(estimates, design.intercept, are_log_ratios=ratios)
+
+
+def _r_family(family: Family, link: LinkName) -> str:
+    """A name that glmnet knows, or else the R call that makes the family."""
+    if (family.name, link) in (("binomial", "logit"), ("poisson", "log")):
+        return family.name
+    if isinstance(family, NegativeBinomial):
+        return f'MASS::negative.binomial({family.theta!r}, link = "{link}")'
+    if isinstance(family, Tweedie):
+        link_power = {"identity": 1, "log": 0, "inverse": -1, "sqrt": 0.5}[link]
+        return f"statmod::tweedie(var.power = {family.power!r}, link.power = {link_power})"
+    name = {"gamma": "Gamma", "inverse_gaussian": "inverse.gaussian"}.get(family.name, family.name)
+    return f'{name}(link = "{link}")'
+
+
+def _tweedie_regressor(same: Equivalents, family: Family, link: LinkName) -> Arguments | None:
+    if not isinstance(family, PowerFamily) or link not in ("identity", "log") or same.l1_share:
+        return None
+    return same.sklearn_linear(alpha=same.total, power=family.power, link=link)

@@ -1,0 +1,1 @@
+"""Numerical methods over row blocks. They know no model type, and no column by name."""

@@ -1,0 +1,66 @@
+"""Least squares with an L1 penalty, and any L2 beside it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from betahat import progress
+from betahat.arrays import Floats
+from betahat.batch import Batches
+from betahat.limits import Limits
+from betahat.penalties import Strength
+from betahat.solvers import quadratic
+from betahat.solvers.moments import Moments, Spread
+from betahat.solvers.penalised import Solution, approach, shrunken_df
+from betahat.solvers.quadratic import Curvature, GramCurvature, RowCurvature
+from betahat.solvers.ridge import weighted_rows
+from betahat.solvers.scaling import Scaling
+
+
+@dataclass(frozen=True)
+class ElasticNetProblem:
+    spread: Spread
+    scaling: Scaling
+    constant: float
+    curvature: Curvature  # ZᵀWZ / Σw
+    linear: Floats  # ZᵀWy / Σw
+
+    @classmethod
+    def tall(cls, moments: Moments, *, intercept: bool, standardize: bool) -> "ElasticNetProblem":
+        spread = moments.spread()
+        scaling = Scaling.of(spread, intercept=intercept, standardize=standardize)
+        products = moments.products(centred=intercept)[:-1] / spread.weight / scaling.scale[:, None]
+        curvature = GramCurvature(products[:, :-1] / scaling.scale)
+        return cls(spread, scaling, spread.mean[-1] * intercept, curvature, products[:, -1])
+
+    @classmethod
+    def wide(
+        cls, batches: Batches, limits: Limits, *, intercept: bool, standardize: bool
+    ) -> "ElasticNetProblem":
+        spread = Spread.of(batches)
+        scaling = Scaling.of(spread, intercept=intercept, standardize=standardize)
+        constant = spread.mean[-1] * intercept
+        z, y = weighted_rows(batches, scaling, constant, spread.weight)
+        return cls(spread, scaling, constant, RowCurvature(z.T.copy(), limits), y @ z)
+
+    @property
+    def largest_l1(self) -> float:
+        """The weakest L1 penalty at which every coefficient is zero."""
+        return float((np.abs(self.linear) / self.scaling.rates).max(initial=0))
+
+    def solve(self, strengths: Sequence[Strength]) -> list[Solution]:
+        theta = np.zeros(len(self.linear))
+
+        def advance(strength: Strength) -> Solution:
+            nonlocal theta
+            penalty = self.scaling.penalty(strength)
+            theta, converged = quadratic.minimise(self.curvature, self.linear, penalty, theta)
+            return Solution(self.scaling.restore(self.constant, theta)[None], converged)
+
+        stones = approach(strengths[0], self.largest_l1)
+        return progress.each(advance, [*stones, *strengths])[len(stones) :]
+
+    def effective_df(self, solution: Solution, strength: Strength) -> float:
+        active = np.flatnonzero(solution.coefficients[0, 1:])
+        return shrunken_df(self.curvature.block(active), self.scaling.penalty(strength).l2[active])

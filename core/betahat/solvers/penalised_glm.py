@@ -1,0 +1,107 @@
+"""Any loss with L1 and L2 penalties, by proximal Newton steps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from betahat import progress
+from betahat.arrays import Bools, Floats
+from betahat.batch import Batches, Size, with_ones
+from betahat.blocks import gather, mapped
+from betahat.limits import Limits
+from betahat.losses import Loss
+from betahat.penalties import Strength
+from betahat.solvers import newton
+from betahat.solvers.moments import Spread
+from betahat.solvers.newton import Objective, Point
+from betahat.solvers.penalised import Solution, approach, shrunken_df
+from betahat.solvers.quadratic import Penalty
+from betahat.solvers.scaling import Scaling
+from betahat.solvers.spectrum import spectrum
+
+
+@dataclass(frozen=True)
+class GlmProblem:
+    """The objective's columns are the constant (0 without an intercept), then z or z·rotation."""
+
+    spread: Spread
+    scaling: Scaling
+    rotation: Floats | None
+    rates: Floats
+    objective: Objective
+    empty: Point  # the fit without features
+    tolerance: float = newton.TIGHT
+
+    @classmethod
+    def of(
+        cls,
+        batches: Batches,
+        size: Size,
+        loss: Loss,
+        limits: Limits,
+        *,
+        intercept: bool,
+        standardize: bool,
+        sparse: bool,
+    ) -> "GlmProblem":
+        """`sparse` says whether any of the penalties will have an L1 part."""
+        spread = Spread.of(batches)
+        scaling = Scaling.of(spread, intercept=intercept, standardize=standardize)
+        rotation, rates = None, scaling.rates
+        if not sparse and len(rates) > size.rows:
+            # An L2 penalty is the same in any orthogonal basis, and keeps β in the rows' span.
+            _, values, right = spectrum(gather(batches, lambda b: (scaling.apply(b.x) / rates,))[0])
+            sizes = values / np.sqrt(size.rows)
+            rotation, rates = right / rates[:, None] / sizes, 1 / sizes
+
+        def columns(x: Floats) -> Floats:
+            z = with_ones(scaling.apply(x) if rotation is None else scaling.apply(x) @ rotation)
+            z[:, 0] = intercept
+            return z
+
+        scaled = mapped(batches, lambda batch: replace(batch, x=columns(batch.x)))
+        objective = Objective(
+            limits.keep(scaled, size.rows * len(rates)), size.weight, loss, limits
+        )
+        theta = np.zeros((loss.outputs, 1 + len(rates)))
+        theta[:, :1] = newton.fit_constant(objective, intercept).theta
+        return cls(spread, scaling, rotation, rates, objective, objective.at(theta))
+
+    @property
+    def largest_l1(self) -> float:
+        """The weakest L1 penalty at which every coefficient is zero."""
+        return float((np.abs(self.empty.gradient[:, 1:]) / self.rates).max(initial=0))
+
+    def solve(self, strengths: Sequence[Strength]) -> list[Solution]:
+        point = self.empty
+
+        def advance(strength: Strength) -> Solution:
+            nonlocal point
+            penalty = self._penalty(strength)
+            optimum = newton.minimise(self.objective, point, penalty, self.tolerance)
+            point = optimum.point
+            constant, theta = point.theta[:, 0], point.theta[:, 1:]
+            theta = theta if self.rotation is None else theta @ self.rotation.T
+            restored = self.scaling.restore(constant, theta)
+            return Solution(restored, optimum.converged, optimum.iterations, point)
+
+        stones = approach(strengths[0], self.largest_l1)
+        return progress.each(advance, [*stones, *strengths])[len(stones) :]
+
+    def effective_df(self, solution: Solution, strength: Strength) -> float:
+        assert solution.point is not None
+        theta = solution.point.theta
+        columns = np.flatnonzero(np.append(True, theta[:, 1:].any(axis=0)))
+        hessian = self.objective.hessian(theta, columns, expected=True)
+        l2 = self._penalty(strength).l2.reshape(theta.shape)[:, columns].ravel()
+        constant = np.tile(columns == 0, len(theta))
+
+        def df(among: Bools) -> float:
+            return shrunken_df(hessian[among][:, among], l2[among])
+
+        return df((theta[:, columns] != 0).ravel() | constant) - df(constant)
+
+    def _penalty(self, strength: Strength) -> Penalty:
+        rates = np.tile(np.append(0, self.rates), self.objective.loss.outputs)
+        return Penalty(strength.l1 * rates, strength.l2 * rates**2)
