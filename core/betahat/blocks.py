@@ -7,7 +7,7 @@ larger than memory and a cluster can share each algorithm.
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, Generic, Protocol, TypeVar, cast
+from typing import Any, Protocol, TypeVar, cast
 
 import numpy as np
 
@@ -33,21 +33,21 @@ class Blocks(Protocol[B_co]):
 
 
 @dataclass(frozen=True, slots=True)
-class LocalBlocks(Generic[B]):
+class LocalBlocks(Blocks[B_co]):
     """Blocks that this process reads one after another."""
 
-    read: Callable[[], Iterable[B]]
+    read: Callable[[], Iterable[B_co]]
 
-    def flat_map(self, transform: Callable[[B], Iterable[S]]) -> "LocalBlocks[S]":
+    def flat_map(self, transform: Callable[[B_co], Iterable[S]]) -> Blocks[S]:
         return LocalBlocks(lambda: (part for block in self.read() for part in transform(block)))
 
-    def reduce(self, summarise: Callable[[B], S], merge: Callable[[S, S], S]) -> S:
+    def reduce(self, summarise: Callable[[B_co], S], merge: Callable[[S, S], S]) -> S:
         blocks = iter(self.read())
         for first in blocks:
             return reduce(merge, map(summarise, blocks), summarise(first))
         raise DataError("The table has no usable rows. Send at least one.")
 
-    def cached(self) -> "LocalBlocks[B]":
+    def cached(self) -> Blocks[B_co]:
         blocks = list(self.read())
         return LocalBlocks(lambda: blocks)
 

@@ -1,0 +1,28 @@
+"""The requests that the API's pages offer. They are made up, and work in the order given."""
+
+from typing import Any
+
+MODEL_REF = "prices"
+
+_FLATS: dict[str, list[Any]] = {
+    "area": [38, 45, 52, 61, 70, 78, 85, 96],
+    "city": ["Bergen", "Oslo", "Bergen", "Oslo", "Bergen", "Oslo", "Bergen", "Oslo"],
+    "price": [205, 301, 262, 371, 349, 462, 410, 540],
+}
+
+FIT: dict[str, dict[str, Any]] = {
+    "ols": {
+        "model": {"type": "ols"},
+        "formula": "price ~ area + city",
+        "name": MODEL_REF,
+        "columns": _FLATS,
+    },
+    "lasso": {"model": {"type": "lasso", "penalty": 5}, "target": "price", "columns": _FLATS},
+    "logistic": {
+        "model": {"type": "logistic"},
+        "X": [[1], [2], [3], [4], [5], [6]],
+        "y": ["no", "no", "yes", "no", "yes", "yes"],
+    },
+}
+PREDICT = {"records": [{"area": 64, "city": "Oslo"}], "interval": "prediction"}
+EVALUATE = {"columns": {"area": [50, 80], "city": ["Oslo", "Bergen"], "price": [320, 395]}}

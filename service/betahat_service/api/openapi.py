@@ -1,0 +1,94 @@
+"""The OpenAPI document, in the shapes that client generators handle."""
+
+import json
+from typing import Any
+
+from fastapi import APIRouter, FastAPI
+from fastapi.openapi.utils import get_openapi
+from fastapi.routing import APIRoute
+from pydantic import BaseModel
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
+from pydantic_core import core_schema
+
+from betahat_service.api.problems import PROBLEM_JSON
+from betahat_service.api.transport import JSON
+from betahat_service.schemas.problems import Problem
+
+_REF = "#/components/schemas/{model}"
+_requests: dict[type[BaseModel], None] = {}
+
+
+def _ref(model: type[BaseModel]) -> dict[str, str]:
+    return {"$ref": _REF.format(model=model.__name__)}
+
+
+_PROBLEMS: dict[int | str, dict[str, Any]] = {
+    status: {"description": description, "content": {PROBLEM_JSON: {"schema": _ref(Problem)}}}
+    for status, description in (("4XX", "A request to mend"), ("5XX", "A failure of the server"))
+}
+
+
+def make_router(tag: str, prefix: str = "", route_class: type[APIRoute] = APIRoute) -> APIRouter:
+    """Its operations are named after their functions, which generated clients then use."""
+    return APIRouter(
+        prefix=prefix,
+        tags=[tag],
+        responses=_PROBLEMS,
+        route_class=route_class,
+        generate_unique_id_function=lambda route: route.name,
+    )
+
+
+def json_request(model: type[BaseModel], **examples: dict[str, Any]) -> dict[str, Any]:
+    """The `openapi_extra` of a route that reads its own body, so that FastAPI does not know it."""
+    _requests[model] = None
+    named = {name: {"value": value} for name, value in examples.items()}
+    content = {JSON: {"schema": _ref(model), "examples": named}}
+    return {"requestBody": {"required": True, "content": content}}
+
+
+def document(app: FastAPI) -> dict[str, Any]:
+    openapi = get_openapi(
+        title=app.title,
+        version=app.version,
+        description=app.description,
+        routes=app.routes,
+        separate_input_output_schemas=False,
+    )
+    undeclared: list[type[BaseModel]] = [*_requests, Problem]
+    _, definitions = models_json_schema(
+        [(model, "validation") for model in undeclared],
+        ref_template=_REF,
+        schema_generator=_NullMeansAbsent,
+    )
+    openapi["components"]["schemas"] |= definitions["$defs"]
+    _mark_doubles(openapi["components"])
+    return openapi
+
+
+class _NullMeansAbsent(GenerateJsonSchema):
+    """A generated client would send a schema's default, and so freeze it. Say it in words."""
+
+    def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
+        field = self.generate_inner(schema["schema"])
+        if "type" in field or "$ref" in field:
+            field = {"anyOf": [field, {"type": "null"}]}
+        if schema.get("default") is not None:
+            field["x-default"] = schema["default"]
+        return field
+
+    def model_fields_schema(self, schema: core_schema.ModelFieldsSchema) -> JsonSchemaValue:
+        model = super().model_fields_schema(schema)
+        for field in model["properties"].values():
+            if "x-default" in field:
+                field["description"] += f" Default: {json.dumps(field.pop('x-default'))}."
+        return model
+
+
+def _mark_doubles(node: Any) -> None:
+    """Without a format, Go reads a number as float32."""
+    if isinstance(node, dict) and node.get("type") == "number":
+        node["format"] = "double"
+    if isinstance(node, dict | list):
+        for child in node.values() if isinstance(node, dict) else node:
+            _mark_doubles(child)

@@ -1,0 +1,21 @@
+"""Path and query parameters that several routes share."""
+
+from typing import Annotated
+
+from fastapi import Path, Query
+
+from betahat_service.api import examples
+
+Ref = Annotated[
+    str,
+    Path(
+        description="A model's ID, a name (its newest version), or `name@3`.",
+        openapi_examples={"name": {"value": examples.MODEL_REF}},
+    ),
+]
+Limit = Annotated[int | None, Query(ge=1, le=1000, description="Items a page. Default: 100.")]
+Cursor = Annotated[
+    str | None,
+    Query(pattern=r"^[0-9]{1,18}$", description="The `next_cursor` of the page before."),
+]
+DEFAULT_LIMIT = 100

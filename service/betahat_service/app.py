@@ -1,0 +1,37 @@
+"""The ASGI application."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import cache, partial
+from importlib.metadata import metadata
+
+from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
+
+from betahat_service.api import health, inspection, models, openapi, predictions
+from betahat_service.api.problems import handle_problems
+from betahat_service.service import Service, running
+from betahat_service.settings import Settings
+
+_RESOURCES = (predictions, models, inspection, health)  # tried in order, so the busiest is first
+
+
+def create_app() -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_app: FastAPI) -> AsyncIterator[dict[str, Service]]:
+        async with running(Settings()) as service:
+            yield {"service": service}
+
+    package = metadata("betahat")
+    app = FastAPIOffline(
+        title="betahat",
+        version=package["Version"],
+        description=package["Summary"],
+        lifespan=lifespan,
+        redoc_url=None,
+        swagger_ui_parameters={"validatorUrl": None},  # it would call another host
+        routes=[route for module in _RESOURCES for route in module.router.routes],
+    )
+    handle_problems(app)
+    app.openapi = cache(partial(openapi.document, app))  # type: ignore[method-assign]
+    return app

@@ -1,0 +1,17 @@
+"""The `betahat` command. Each subcommand imports what it needs when it runs, to start quickly."""
+
+import argparse
+from importlib.metadata import version
+
+from betahat_service.cli import serve
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="betahat", description="Regression and classification as a REST service."
+    )
+    parser.add_argument("--version", action="version", version=f"betahat {version('betahat')}")
+    commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
+    serve.add_command(commands.add_parser("serve", help="run the server"))
+    arguments = parser.parse_args()
+    arguments.run(arguments)

@@ -1,0 +1,64 @@
+"""Failures of the service itself. The core's own, in `betahat.errors`, are all answered with 422.
+
+ServiceError
+├── MalformedBodyError   400
+├── NotFoundError        404
+├── TooLargeError        413
+├── UnknownEncodingError 415
+├── InvalidRequestError  422
+├── BusyError            429
+├── HungUpError          499
+├── DamagedError         500
+└── WorkerLostError      503
+"""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+
+class ServiceError(Exception):
+    status: ClassVar[int]
+    code: ClassVar[str]
+
+    def __init__(self, message: str, faults: Sequence[tuple[str, str]] = ()) -> None:
+        super().__init__(message)
+        self.message = message
+        self.faults = faults  # each a location in the request, and what is wrong there
+
+
+class MalformedBodyError(ServiceError):
+    status, code = 400, "malformed_body"
+
+
+class NotFoundError(ServiceError):
+    status, code = 404, "not_found"
+
+
+class TooLargeError(ServiceError):
+    status, code = 413, "body_too_large"
+
+
+class UnknownEncodingError(ServiceError):
+    status, code = 415, "unknown_encoding"
+
+
+class InvalidRequestError(ServiceError):
+    status, code = 422, "invalid_request"
+
+
+class BusyError(ServiceError):
+    status, code = 429, "queue_full"
+
+
+class HungUpError(ServiceError):
+    """Nobody is left to read the answer."""
+
+    status, code = 499, "client_closed_request"
+
+
+class DamagedError(ServiceError):
+    status, code = 500, "damaged_artifact"
+
+
+class WorkerLostError(ServiceError):
+    status, code = 503, "worker_lost"

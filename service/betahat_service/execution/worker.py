@@ -1,0 +1,151 @@
+"""One worker process, and the blocking calls with which a thread of the server drives it."""
+
+import multiprocessing
+import os
+import signal
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from typing import Any
+
+import psutil
+from threadpoolctl import threadpool_limits
+
+from betahat import progress
+from betahat.errors import InputError, LimitError
+from betahat_service.errors import ServiceError, WorkerLostError
+
+_WATCH_SECONDS = 0.05
+_NICENESS = 10  # predictions come first
+
+
+@dataclass(frozen=True)
+class Bounds:
+    seconds: float
+    memory_bytes: int
+    blas_threads: int
+
+
+class CancelledWorkError(Exception):
+    pass
+
+
+class Worker:
+    """Work that must end early ends with its process, which is then replaced."""
+
+    def __init__(self, bounds: Bounds) -> None:
+        self._bounds = bounds
+        self._process: BaseProcess | None = None
+        self._pipe: Connection[Any, Any]
+
+    def start(self) -> None:
+        if self._process is not None and self._process.is_alive():
+            return
+        self.stop()
+        # A fork server has done the slow imports, so a replacement is warm within milliseconds.
+        context = multiprocessing.get_context("forkserver")
+        self._pipe, far_end = context.Pipe()
+        process = context.Process(target=_serve, args=(far_end, self._bounds.blas_threads))
+        with far_end:
+            process.start()
+        self._process = process
+
+    def stop(self) -> None:
+        if self._process is not None:
+            self._process.kill()
+            self._process.join()
+            self._process.close()
+            self._pipe.close()
+            self._process = None
+
+    def call(
+        self, work: Callable[[], Any], report: Callable[[float], None], cancelled: threading.Event
+    ) -> Any:
+        self.start()
+        try:
+            failed, result = self._converse(work, report, cancelled)
+        except BaseException:
+            self.stop()
+            raise
+        if failed:
+            raise result
+        return result
+
+    def _converse(
+        self, work: Callable[[], Any], report: Callable[[float], None], cancelled: threading.Event
+    ) -> tuple[bool, Any]:
+        assert self._process is not None
+        deadline = time.monotonic() + self._bounds.seconds
+        try:
+            self._pipe.send(work)
+            watched = psutil.Process(self._process.pid)
+            while not cancelled.is_set():
+                if self._pipe.poll(_WATCH_SECONDS):
+                    kind, value = self._pipe.recv()
+                    if kind != "progress":
+                        return kind == "error", value
+                    report(value)
+                self._enforce(deadline, watched.memory_info().rss)
+        except (EOFError, OSError, psutil.NoSuchProcess):
+            raise WorkerLostError(
+                "The process that worked on this request died, and nothing was stored. Try again. "
+                "If it recurs, the machine may have less memory than BETAHAT_MAX_FIT_MEMORY allows."
+            ) from None
+        raise CancelledWorkError
+
+    def _enforce(self, deadline: float, memory_bytes: int) -> None:
+        if time.monotonic() > deadline:
+            raise LimitError(
+                f"The work was stopped at the time limit of {self._bounds.seconds:g} seconds "
+                "(BETAHAT_TIME_LIMIT). Use fewer rows or columns, or a simpler model."
+            )
+        if memory_bytes > self._bounds.memory_bytes:
+            raise _out_of_memory()
+
+
+def _out_of_memory() -> LimitError:
+    return LimitError(
+        "The work was stopped at the memory limit (BETAHAT_MAX_FIT_MEMORY). Use fewer rows or "
+        "columns, or a simpler model."
+    )
+
+
+def _serve(pipe: "Connection[Any, Any]", blas_threads: int) -> None:
+    for stop in (signal.SIGINT, signal.SIGTERM):  # the server decides when its workers end
+        signal.signal(stop, signal.SIG_IGN)
+    threading.Thread(target=_end_with_server, daemon=True).start()
+    os.nice(_NICENESS)
+    threadpool_limits(blas_threads)
+    with suppress(EOFError, BrokenPipeError):
+        while True:
+            pipe.send(_perform(pipe.recv(), pipe))
+
+
+def _perform(work: Callable[[], Any], pipe: "Connection[Any, Any]") -> tuple[str, Any]:
+    reported = 0.0
+
+    def report(done: float) -> None:
+        nonlocal reported
+        if done >= reported + 0.01:
+            pipe.send(("progress", reported := done))
+
+    try:
+        with progress.reporting_to(report):
+            return "result", work()
+    except (InputError, ServiceError, OSError) as error:
+        return "error", error
+    except MemoryError:
+        return "error", _out_of_memory()
+    except Exception:
+        return "error", RuntimeError(f"in a worker process:\n{traceback.format_exc()}")
+
+
+def _end_with_server() -> None:
+    if (server := multiprocessing.parent_process()) is not None:
+        server.join()
+        os._exit(1)

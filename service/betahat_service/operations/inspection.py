@@ -1,0 +1,38 @@
+"""Views of a stored model: made on a thread if the model is narrow, else in a worker process."""
+
+import asyncio
+from functools import partial
+from typing import BinaryIO
+
+from betahat_service.service import Service
+from betahat_service.storage import catalog
+from betahat_service.storage.catalog import Entry, with_identity
+from betahat_service.storage.registry import not_found
+from betahat_service.tasks import inspecting
+from betahat_service.tasks.inspecting import View
+
+_NARROW = 300  # coefficients
+
+
+async def inspect(service: Service, ref: str, view: View) -> bytes | BinaryIO:
+    """A large reply comes as an open file, whose name is already gone."""
+    registry = service.registry
+    entry = await registry.find(ref)
+    model = await registry.load(entry)
+    summary = await asyncio.to_thread(_summary, service, entry)
+    if model.encoder.width * max(len(model.target.classes or ()) - 1, 1) <= _NARROW:
+        return await asyncio.to_thread(view, model, summary)
+    del model  # while it waits, a request does not keep a model from leaving the cache
+
+    async with service.executor.admit() as folder, registry.reading(entry) as artifact:
+        reply = folder / "reply"
+        await service.executor.run(partial(inspecting.to_file, view, artifact, summary, reply))
+        return reply.open("rb")
+
+
+def _summary(service: Service, entry: Entry) -> bytes:
+    with service.database.reading() as connection:
+        description = catalog.description_of(connection, entry.id)
+    if description is None:
+        raise not_found(entry.id)
+    return with_identity(entry, description)

@@ -1,0 +1,83 @@
+"""Storing, listing and deleting models."""
+
+import asyncio
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from betahat.errors import quote
+from betahat_service.bodies import Body
+from betahat_service.errors import InvalidRequestError
+from betahat_service.service import Service
+from betahat_service.storage import catalog
+from betahat_service.storage.catalog import Entry, with_identity
+from betahat_service.storage.registry import artifact_key, not_found
+from betahat_service.tasks import fitting
+from betahat_service.tasks.describing import with_coefficients
+
+_PAGE_BYTES = 8 * 10**6  # a page of very wide models ends early
+
+
+async def fit(service: Service, body: Body) -> tuple[Entry, bytes]:
+    async with service.executor.admit() as folder:
+        request, artifact = folder / "request.json", folder / "model.joblib"
+        await body.save(request)
+        work = partial(fitting.fit, request, artifact, service.settings.limits)
+        trained = await body.while_connected(service.executor.run(work))
+        entry = await asyncio.to_thread(_store, service, trained, artifact)
+    service.registry.changed(entry.id)
+    return entry, with_coefficients(with_identity(entry, trained.description), trained.coefficients)
+
+
+def _store(service: Service, trained: fitting.Trained, artifact: Path) -> Entry:
+    """The file first: a crash in between leaves an orphan, and never a row without its file."""
+    model_id = catalog.new_id("m")
+    try:
+        service.blobs.put(artifact_key(model_id), artifact)
+        with service.database.writing() as connection:
+            return catalog.add_model(
+                connection,
+                model_id=model_id,
+                name=trained.name,
+                model_type=trained.type,
+                checksum=trained.checksum,
+                description=trained.description,
+            )
+    except BaseException:
+        service.blobs.delete(artifact_key(model_id))
+        raise
+
+
+def page(
+    service: Service, *, name: str | None, model_type: str | None, cursor: int | None, limit: int
+) -> bytes:
+    items: list[msgspec.Raw] = []
+    size, last, next_cursor = 0, 0, None
+    with service.database.reading() as connection:
+        for position, entry, description in catalog.list_models(
+            connection, name=name, model_type=model_type, before=cursor, limit=limit + 1
+        ):
+            if len(items) == limit or size > _PAGE_BYTES:
+                next_cursor = str(last)
+                break
+            items.append(msgspec.Raw(with_identity(entry, description)))
+            size, last = size + len(description), position
+    return msgspec.json.encode({"items": items, "next_cursor": next_cursor})
+
+
+async def delete(service: Service, ref: str) -> None:
+    def remove() -> Entry:
+        with service.database.writing() as connection:
+            if (entry := catalog.find_model(connection, ref)) is None:
+                raise not_found(ref)
+            if ref == entry.name:
+                raise InvalidRequestError(
+                    f"Deleting {quote(ref)} again would delete another version. Name the one that "
+                    f"you mean, as in {ref}@{entry.version}, or give its ID."
+                )
+            catalog.remove_model(connection, entry.id)
+        service.blobs.delete(artifact_key(entry.id))
+        return entry
+
+    service.registry.changed((await asyncio.to_thread(remove)).id)

@@ -1,0 +1,194 @@
+"""A model as plain text, in the layout of R's `summary()`."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from math import floor, isfinite, log10
+from typing import Any
+
+import numpy as np
+
+from betahat.design.encoder import INTERCEPT
+from betahat.design.levels import spell
+from betahat.inference.coefficients import Coefficients, Columns
+from betahat.model import Model
+from betahat_service.schemas.models import Description, Statistics
+
+_WIDTH = 80
+_STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, "."))
+_LEGEND = "Signif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
+_SHOWN_TERMS = 20
+_SHOWN_OPTIONS = ("family", "link", "power", "kernel", "gamma", "degree", "coef0", "positive_class")
+
+
+def summary_text(model: Model, description: Description) -> str:
+    sections = [
+        _call(model, description),
+        _residuals(model),
+        _coefficients(model, description),
+        _statistics(model, description),
+        _warnings(description),
+    ]
+    paragraphs = ("\n".join(_printable(line.rstrip()) for line in lines) for lines in sections)
+    return "\n\n".join(filter(None, paragraphs)) + "\n"
+
+
+def _printable(line: str) -> str:
+    """A column's name must not steer the terminal that shows it."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in line)
+
+
+def _call(model: Model, description: Description) -> Iterator[str]:
+    terms = model.encoder.term_labels
+    shown = [*([] if model.intercept else ["0"]), *terms[:_SHOWN_TERMS]]
+    shown += ["..."] if len(terms) > _SHOWN_TERMS else []
+    shown += [f"offset({label})" for label, _ in model.encoder.offsets]
+    options: dict[str, Any] = {"formula": f"{model.target.label} ~ {' + '.join(shown) or 1}"}
+    options |= {key: description.spec.get(key) for key in _SHOWN_OPTIONS} | {
+        "weights": model.weights
+    }
+    given = ", ".join(
+        f"{key} = {spell(value)}" for key, value in options.items() if value is not None
+    )
+    yield "Call:"
+    yield from textwrap.wrap(f"{description.type}({given})", _WIDTH, subsequent_indent="    ")
+
+
+def _residuals(model: Model) -> Iterator[str]:
+    if model.target.classes or model.fit.family.name != "gaussian":
+        yield "Deviance Residuals:"
+    else:
+        yield (
+            "Weighted Residuals:"
+            if model.weights and model.weight_kind == "precision"
+            else "Residuals:"
+        )
+    quartiles = model.record.residual_quartiles
+    quartiles = np.where(np.abs(quartiles) < 1e-10 * np.abs(quartiles).max(), 0, quartiles)
+    yield from _table([["Min", "1Q", "Median", "3Q", "Max"], _aligned(quartiles.tolist())], left=0)
+
+
+def _coefficients(model: Model, description: Description) -> Iterator[str]:
+    coefficients = model.fit.coefficients
+    if coefficients is None:
+        return
+    names = [INTERCEPT, *model.encoder.column_names][not coefficients.intercept :]
+    table = Columns(*(column[:, not coefficients.intercept :] for column in coefficients.table()))
+    aliased = int(np.isnan(table.estimate[0]).sum())
+    note = f" ({aliased} not defined because of singularities)" if aliased else ""
+    for output, label in enumerate(coefficients.classes or [None]):
+        if output:
+            yield ""
+        yield f"Coefficients{'' if label is None else f' of class {spell(label)}'}:{note}"
+        yield from _coefficient_rows(names, Columns(*(c[output] for c in table)), coefficients)
+    if (table.p_value < _STARS[-1][0]).any():
+        yield from ("---", _LEGEND)
+    if (kind := description.spec.get("covariance")) not in (None, "classical"):
+        cluster = description.spec["cluster"]
+        yield f"Standard errors: {f'clustered by {cluster}' if cluster else str(kind).upper()}"
+
+
+def _coefficient_rows(names: list[str], table: Columns, whole: Coefficients) -> Iterator[str]:
+    if whole.covariance is None:
+        estimates = _aligned(table.estimate.tolist())
+        return _table([["", "Estimate"], *map(list, zip(names, estimates, strict=True))])
+    letter = "z" if np.isinf(whole.covariance.df) else "t"
+    sizes = _aligned([*table.estimate.tolist(), *table.std_error.tolist()])
+    rows = [["", "Estimate", "Std. Error", f"{letter} value", f"Pr(>|{letter}|)", ""]]
+    for at, (name, t, p) in enumerate(zip(names, table.statistic, table.p_value, strict=True)):
+        stars = next((mark for bound, mark in _STARS if p < bound), "")
+        statistic = f"{t:.3f}" if abs(t) < 1e6 else _number(t)
+        rows.append([name, sizes[at], sizes[len(names) + at], statistic, _p(p), stars.ljust(3)])
+    return _table(rows)
+
+
+def _statistics(model: Model, description: Description) -> Iterator[str]:
+    figures = description.statistics
+    if penalty := description.penalty:
+        yield (
+            f"Penalty: {_number(penalty.value)} ({description.spec['convention']} convention"
+            f"{', tuned' if penalty.tuned else ''}),  L1 ratio: {_number(penalty.l1_ratio)}"
+        )
+    if figures.effective_df is not None:
+        yield f"Effective degrees of freedom: {_number(figures.effective_df)}"
+    if "sigma" in model.fit.statistics:
+        yield from _least_squares(figures)
+    elif "dispersion" in model.fit.statistics:
+        yield from _likelihood(model, figures)
+    elif figures.r_squared is not None:
+        yield f"R-squared on the training rows: {_number(figures.r_squared)}"
+    else:
+        yield f"Deviance on the training rows: {_number(figures.deviance, 5)}"
+    if model.n_dropped:
+        yield f"  ({model.n_dropped} observations deleted due to missingness)"
+
+
+def _least_squares(figures: Statistics) -> Iterator[str]:
+    df = _count(figures.df_residual)
+    yield f"Residual standard error: {_number(figures.sigma)} on {df} degrees of freedom"
+    if figures.df_model:
+        yield (
+            f"Multiple R-squared:  {_number(figures.r_squared)},    "
+            f"Adjusted R-squared:  {_number(figures.adj_r_squared)}"
+        )
+        yield (
+            f"F-statistic: {_number(figures.f_statistic)} on {_count(figures.df_model)} and {df} "
+            f"DF,  p-value: {_p(figures.f_p_value)}"
+        )
+
+
+def _likelihood(model: Model, figures: Statistics) -> Iterator[str]:
+    family = {0: model.fit.family.name, 2: "binomial"}.get(
+        len(model.target.classes or ()), "multinomial"
+    )
+    dispersion = _number(figures.dispersion, 7)
+    yield from (f"(Dispersion parameter for {family} family taken to be {dispersion})", "")
+    df = figures.df_residual or 0
+    for label, deviance, count in (
+        ("    Null", figures.null_deviance, df + (figures.df_model or 0)),
+        ("Residual", figures.deviance, df),
+    ):
+        yield f"{label} deviance: {_number(deviance, 5)}  on {_count(count)}  degrees of freedom"
+    yield f"AIC: {_number(figures.aic, 5)}"
+    if figures.theta is not None:
+        yield f"Theta: {_number(figures.theta)}"
+    yield f"Number of Newton iterations: {figures.iterations}"
+
+
+def _warnings(description: Description) -> Iterator[str]:
+    if description.warnings:
+        yield "Warnings:"
+    for warning in description.warnings:
+        text = f"{warning.code}: {warning.message}"
+        yield from textwrap.wrap(text, _WIDTH, subsequent_indent="  ")
+
+
+def _table(rows: Sequence[Sequence[str]], left: int = 1) -> Iterator[str]:
+    """The first `left` columns are flush left, and the others flush right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        yield " ".join(
+            cell.ljust(width) if at < left else cell.rjust(width)
+            for at, (cell, width) in enumerate(zip(row, widths, strict=True))
+        )
+
+
+def _aligned(values: Sequence[float]) -> list[str]:
+    """With the same decimals, enough for four digits of the smallest, or else with exponents."""
+    powers = [floor(log10(abs(value))) for value in values if value and isfinite(value)] or [0]
+    decimals = max(3 - min(powers), 0)
+    style = f".{decimals}f" if decimals + max(*powers, 0) < 9 else ".3e"
+    return [format(value, style) if isfinite(value) else "NA" for value in values]
+
+
+def _number(value: float | None, digits: int = 4) -> str:
+    if value is None or not isfinite(value):
+        return "NA"
+    return f"{value:.0f}" if 10**digits <= abs(value) < 1e10 else f"{value:.{digits}g}"
+
+
+def _count(value: float | None) -> str:
+    return _number(value, 12)
+
+
+def _p(value: float | None) -> str:
+    return "< 2e-16" if value is not None and value < 2e-16 else _number(value, 3)

@@ -1,0 +1,1 @@
+"""The shapes on the wire, one file a resource."""

@@ -1,0 +1,52 @@
+"""pydantic's errors in users' words: short, with the remedy, and without echoing the input."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from betahat_service.errors import InvalidRequestError
+from betahat_service.schemas.specs import TYPES
+
+_MOST_FAULTS = 20
+_HINTS = {
+    "lambda": 'Use `penalty`, with `convention` "glmnet" for glmnet\'s lambda.',
+    "alpha": 'Use `penalty`, with `convention` "sklearn" for scikit-learn\'s alpha. '
+    "glmnet's alpha is `l1_ratio`.",
+    "C": 'Use `penalty` = 1/C, with `convention` "sklearn".',
+    "fit_intercept": "Use `intercept`.",
+    "sample_weight": "Send the weights as a column, and name it in `weights`.",
+    "data": "Send the table as `records`, `columns` or `X`.",
+}
+
+
+def invalid_request(errors: Sequence[Mapping[str, Any]]) -> InvalidRequestError:
+    faults = [(_location(error["loc"]), _message(error)) for error in errors[:_MOST_FAULTS]]
+    detail = " ".join(f"`{where}` {what}" if where else what for where, what in faults[:3])
+    return InvalidRequestError(detail, faults)
+
+
+def _location(path: Sequence[str | int]) -> str:
+    """pydantic puts a spec's type into the path, where the request has nothing."""
+    steps = [
+        step for at, step in enumerate(path) if not (step in TYPES and at and _holds_spec(path, at))
+    ]
+    text = "".join(f"[{step}]" if isinstance(step, int) else f".{step[:40]}" for step in steps)
+    return text.removeprefix(".")[:120]
+
+
+def _holds_spec(path: Sequence[str | int], at: int) -> bool:
+    return path[at - 1] == "model" or isinstance(path[at - 1], int)
+
+
+def _message(error: Mapping[str, Any]) -> str:
+    match error["type"]:
+        case "extra_forbidden":
+            hint = _HINTS.get(error["loc"][-1], "Check its spelling and its place in /docs.")
+            return f"is not a known field here. {hint}"
+        case "missing":
+            return "is required."
+        case "union_tag_invalid" | "union_tag_not_found" | "model_attributes_type":
+            return f"must be an object whose `type` is one of {', '.join(TYPES)}."
+        case "value_error":
+            return f"{error['ctx']['error']}."
+    message: str = error["msg"]
+    return message.removeprefix("Input ").removeprefix("String ").replace("should", "must") + "."

@@ -1,0 +1,75 @@
+"""The request to fit a model."""
+
+import re
+from dataclasses import fields
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from betahat.design.roles import MissingPolicy, Roles, WeightKind
+from betahat_service.schemas.base import Label, Names
+from betahat_service.schemas.specs import ModelSpec
+from betahat_service.schemas.tables import TableRequest
+
+
+def _model_name(name: str) -> str:
+    if not re.fullmatch(r"[a-z0-9][a-z0-9._-]{0,62}", name) or name.startswith("m_"):
+        raise ValueError(
+            "must be up to 63 of a-z, 0-9, '.', '_' and '-', start with a letter or a digit, and "
+            "not start with 'm_'"
+        )
+    return name
+
+
+ModelName = Annotated[str, AfterValidator(_model_name)]
+Tag = Annotated[str, Field(max_length=1000)]
+
+
+class RolesRequest(TableRequest):
+    """A table, and the part that each of its columns plays."""
+
+    formula: str | None = None
+    """What to model, as R writes it: `log(price) ~ area * city`. Or else give `target`."""
+    target: str | None = None
+    """The column to predict. With `X` and `y`, it is `y`."""
+    features: Names | None = None
+    """With `target`: the columns to predict from. Default: all that have no other role."""
+    exclude: Names = Field(default_factory=list)
+    """Columns to leave out of the default features, or of a formula's dot."""
+    categorical: Names = Field(default_factory=list)
+    """Columns to treat as levels, whatever they hold."""
+    base_levels: dict[str, Label] = Field(default_factory=dict)
+    """By column, the level that the others are compared with. Default: the first in order."""
+    missing: MissingPolicy = "drop"
+    """What to do about rows with a missing value. `impute` fills features only."""
+    weights: str | None = None
+    """A column of weights. Weight 0 equals deleting the row."""
+    weight_kind: WeightKind = "precision"
+    """`precision` weights are as in R. `frequency` weight k equals k copies of the row."""
+    offset: str | None = None
+    """A column that is added to the linear predictor."""
+    exposure: str | None = None
+    """A column whose logarithm is added to the linear predictor."""
+
+    @model_validator(mode="after")
+    def _say_it_once(self) -> Self:
+        if self.formula is not None and (self.target is not None or self.features is not None):
+            raise ValueError("Give `formula`, or `target` and `features`, but not both")
+        if self.features is not None and self.exclude:
+            raise ValueError("Give `features` or `exclude`, but not both")
+        return self
+
+    def roles(self) -> Roles:
+        return Roles(**{field.name: getattr(self, field.name) for field in fields(Roles)})
+
+
+class FitRequest(RolesRequest):
+    """A spec, what to model, and exactly one table."""
+
+    model: ModelSpec
+    name: ModelName | None = None
+    """Makes the model this name's next version. Up to 63 of a-z, 0-9, `.`, `_` and `-`."""
+    tags: dict[Tag, Tag] = Field(default_factory=dict, max_length=100)
+    """Any text to keep with the model."""
+    keep_sample: bool = True
+    """Whether the model keeps some of the training rows, for its plots."""

@@ -1,0 +1,110 @@
+"""Queries about models. The caller owns the transaction."""
+
+import re
+import secrets
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, fields
+from datetime import UTC, datetime
+
+import msgspec
+from sqlalchemy import Connection, delete, insert, select, update
+
+from betahat_service.storage.schema import models, names
+
+_REF = re.compile(r"(?P<id>m_[0-9a-f]{24})|(?P<name>[a-z0-9._-]{1,63})(@(?P<version>[0-9]{1,9}))?")
+
+
+@dataclass(frozen=True)
+class Entry:
+    id: str
+    name: str | None
+    version: int | None
+    created_at: str
+    checksum: str
+
+
+_ENTRY = [models.c[field.name] for field in fields(Entry)]
+
+
+def with_identity(entry: Entry, description: bytes) -> bytes:
+    """Joins two JSON objects as text, because parsing a wide model's would hold up the server."""
+    identity = {key: value for key, value in asdict(entry).items() if key != "checksum"}
+    return b"%b,%b" % (msgspec.json.encode(identity)[:-1], description[1:])
+
+
+def new_id(prefix: str) -> str:
+    return f"{prefix}_{secrets.token_hex(12)}"
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def add_model(
+    connection: Connection,
+    *,
+    model_id: str,
+    name: str | None,
+    model_type: str,
+    checksum: str,
+    description: bytes,
+) -> Entry:
+    version = None if name is None else _next_version(connection, name)
+    entry = Entry(model_id, name, version, now(), checksum)
+    connection.execute(
+        insert(models).values(**asdict(entry), type=model_type, description=description)
+    )
+    return entry
+
+
+def _next_version(connection: Connection, name: str) -> int:
+    counter = names.c.last_version
+    raised = update(names).where(names.c.name == name).values({counter: counter + 1})
+    version: int | None = connection.scalar(raised.returning(counter))
+    if version is None:
+        connection.execute(insert(names).values(name=name, last_version=1))
+    return version or 1
+
+
+def find_model(connection: Connection, ref: str) -> Entry | None:
+    """By ID, by `name@3`, or the newest version of a name."""
+    if (parts := _REF.fullmatch(ref)) is None:
+        return None
+    query = select(*_ENTRY).order_by(models.c.version.desc()).limit(1)
+    query = query.where(models.c.id == ref if parts["id"] else models.c.name == parts["name"])
+    if parts["version"]:
+        query = query.where(models.c.version == int(parts["version"]))
+    row = connection.execute(query).first()
+    return None if row is None else Entry(*row)
+
+
+def description_of(connection: Connection, model_id: str) -> bytes | None:
+    description: bytes | None = connection.scalar(
+        select(models.c.description).where(models.c.id == model_id)
+    )
+    return description
+
+
+def list_models(
+    connection: Connection,
+    *,
+    name: str | None,
+    model_type: str | None,
+    before: int | None,
+    limit: int,
+) -> Iterator[tuple[int, Entry, bytes]]:
+    """Newest first: each model's position, entry and description."""
+    query = select(models.c.position, models.c.description, *_ENTRY)
+    if name is not None:
+        query = query.where(models.c.name == name)
+    if model_type is not None:
+        query = query.where(models.c.type == model_type)
+    if before is not None:
+        query = query.where(models.c.position < before)
+    with connection.execute(query.order_by(models.c.position.desc()).limit(limit)) as rows:
+        for position, description, *entry in rows:
+            yield position, Entry(*entry), description
+
+
+def remove_model(connection: Connection, model_id: str) -> None:
+    connection.execute(delete(models).where(models.c.id == model_id))

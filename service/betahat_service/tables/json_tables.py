@@ -1,0 +1,183 @@
+"""The three shapes of a JSON table. Each is decoded a part at a time, straight into an array."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from types import NoneType
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec import Raw
+
+from betahat.arrays import Floats
+from betahat.blocks import spans
+from betahat.errors import DataError, quote, quote_some
+from betahat.limits import Limits
+from betahat.table import Label
+from betahat_service.tables.json_text import decode
+from betahat_service.tables.memory_table import MemoryTable
+
+_ROWS = msgspec.json.Decoder(list[list[float | None]])
+_CELLS = msgspec.json.Decoder(list[Any])
+_RAW_ITEMS = msgspec.json.Decoder(list[Raw])
+_RAW_MEMBERS = msgspec.json.Decoder(dict[str, Raw])
+_RECORDS = msgspec.json.Decoder(list[dict[str, Any]])
+
+_PART_BYTES = 2**19
+_PART_RECORDS = 2048
+_BETWEEN_ROWS = re.compile(rb"\]\s*,")
+_KINDS = {int: "a number", float: "a number", str: "text", bool: "a boolean"}
+_NUMBERS = {int, float, NoneType}
+TOO_LARGE = "Upload the table as a dataset, or send less of it."
+
+
+def from_matrix(
+    x: Raw, y: Raw | None, names: Sequence[str] | None, target: str, most_cells: int
+) -> MemoryTable:
+    """Without `names`, the columns are x1, x2, … `y` joins them as `target`."""
+    cells, n_rows, width = None, 0, 0
+    shape = "`X` is an array of rows of numbers or null; text needs `records` or `columns`."
+    for part in _parts(x):
+        rows = decode(_ROWS, part, "X", shape, n_rows)
+        if cells is None:
+            if not rows or not (width := len(rows[0])):
+                raise DataError("`X` is empty. Send at least one row and one column.", "X")
+            # Pages that are never touched cost nothing, and a second copy is spared.
+            cells = np.empty((most_cells // width, width + (y is not None)))
+        if set(map(len, rows)) != {width}:
+            index = next(index for index, row in enumerate(rows) if len(row) != width)
+            raise DataError(
+                f"Row {n_rows + index} of `X` has {len(rows[index])} values, and row 0 has "
+                f"{width}. Give all rows the same length, with null for a missing value.",
+                f"X[{n_rows + index}]",
+            )
+        cells[n_rows : n_rows + len(rows), :width] = rows
+        n_rows += len(rows)
+    assert cells is not None
+    cells = cells[:n_rows]
+    names = tuple(f"x{k + 1}" for k in range(width)) if names is None else tuple(names)
+    if len(names) != width:
+        raise DataError(
+            f"`X` has {width} columns, but {len(names)} are expected: {quote_some(names)}. Send "
+            "those in order, or name the columns in `feature_names`.",
+            "X",
+        )
+    if y is None:
+        return MemoryTable(names, cells)
+
+    if target in names:
+        raise DataError(f"`y` is the column {quote(target)}, and so is one of `X`. Rename that.")
+    values = decode(_CELLS, y, "y", "`y` is an array with a value for each row of `X`.")
+    if len(values) != n_rows:
+        raise DataError(
+            f"`y` has {len(values)} values, and `X` {n_rows} rows. Make them equal.", "y"
+        )
+    columns = _Columns()
+    columns.fill(target, cells[:, -1], values, 0)
+    return MemoryTable((*names, target), cells, columns.labels(), columns.faults)
+
+
+def _parts(x: Raw) -> Iterator[bytes | Raw]:
+    """Arrays of consecutive rows. Where a cut is no row's end, a wrong cell comes before it."""
+    text, start, opening = memoryview(x), 0, b""
+    while cut := _BETWEEN_ROWS.search(text, start + _PART_BYTES):
+        yield b"".join([opening, text[start : cut.start() + 1], b"]"])
+        start, opening = cut.end(), b"["
+    yield opening + text[start:] if opening else x
+
+
+def from_columns(text: Raw, limits: Limits) -> MemoryTable:
+    shape = '`columns` is an object of arrays, such as {"area": [50, 72]}.'
+    members = decode(_RAW_MEMBERS, text, "columns", shape)
+    cells, columns = np.empty((0, 0)), _Columns()
+    for position, (name, raw) in enumerate(members.items()):
+        values = decode(_CELLS, raw, f"columns.{name[:60]}", shape)
+        if not position:
+            _require_room(len(values), len(members), limits)
+            cells = np.empty((len(values), len(members)), order="F")
+        if len(values) != len(cells):
+            raise DataError(
+                f"Column {quote(name)} has {len(values)} values, and {quote(next(iter(members)))} "
+                f"has {len(cells)}. Make them equal, with null for a missing value.",
+                "columns",
+            )
+        columns.fill(name, cells[:, position], values, 0)
+    if not cells.size:
+        raise DataError("`columns` is empty. Send at least one row.", "columns")
+    return MemoryTable(tuple(members), cells, columns.labels(), columns.faults, ordered=False)
+
+
+def from_records(text: Raw, limits: Limits) -> MemoryTable:
+    shape = '`records` is an array of objects, such as [{"area": 50}].'
+    items = decode(_RAW_ITEMS, text, "records", shape)
+    if not items:
+        raise DataError("`records` is empty. Send at least one row.", "records")
+    names: dict[str, None] = {}
+    cells, columns = np.empty((len(items), 0)), _Columns()
+    for rows in spans(len(items), _PART_RECORDS):
+        part = b"[%b]" % b",".join(items[rows])
+        records = decode(_RECORDS, part, "records", shape, rows.start)
+        names |= dict.fromkeys(chain.from_iterable(records))
+        if len(names) > cells.shape[1]:
+            _require_room(len(items), len(names), limits)
+            narrower, cells = cells, np.empty((len(items), len(names)), order="F")
+            cells[: rows.start] = np.nan
+            cells[: rows.start, : narrower.shape[1]] = narrower[: rows.start]
+        for name, column in zip(names, cells[rows].T, strict=True):
+            columns.fill(name, column, [record.get(name) for record in records], rows.start)
+    labels, faults = columns.labels(), columns.faults
+    return MemoryTable(tuple(names), cells, labels, faults, ordered=False, sparse=True)
+
+
+def _require_room(n_rows: int, n_columns: int, limits: Limits) -> None:
+    work = f"A table of {n_rows:,} rows and {n_columns:,} columns"
+    limits.require_memory(2 * n_rows * n_columns, work, TOO_LARGE)
+
+
+class _Columns:
+    """Checks that each column holds one kind of value, and gives text its codes."""
+
+    def __init__(self) -> None:
+        self.faults: dict[str, str] = {}
+        self._kinds: dict[str, str] = {}
+        self._codes: dict[str, dict[Label, int]] = {}
+
+    def labels(self) -> dict[str, list[Label]]:
+        return {name: list(codes) for name, codes in self._codes.items()}
+
+    def fill(self, name: str, cells: Floats, values: list[Any], first_row: int) -> None:
+        types = set(map(type, values))
+        types.discard(NoneType)
+        kinds = {_KINDS.get(found) for found in types}
+        if len(kinds) == 1 and (kind := kinds.pop()) and self._kinds.setdefault(name, kind) == kind:
+            if not types <= _NUMBERS:
+                codes = self._codes.setdefault(name, {})
+                values = [None if v is None else codes.setdefault(v, len(codes)) for v in values]
+        elif types:
+            self.faults.setdefault(name, self._describe_mix(name, values, first_row))
+            return
+        try:
+            cells[:] = values
+        except OverflowError:
+            self.faults[name] = (
+                f"Column {quote(name)} holds a number beyond 1e308. Change its units."
+            )
+
+    def _describe_mix(self, name: str, values: list[Any], first_row: int) -> str:
+        found = [_KINDS.get(type(value)) for value in values[:1000] if value is not None]
+        usual = self._kinds.get(name) or max(_KINDS.values(), key=found.count)
+        row, odd = next(
+            (row, value)
+            for row, value in enumerate(values, first_row)
+            if value is not None and _KINDS.get(type(value)) != usual
+        )
+        if type(odd) not in _KINDS:
+            return (
+                f"Column {quote(name)} holds an array or an object in row {row}. A cell is a "
+                "number, text, a boolean or null."
+            )
+        return (
+            f"Column {quote(name)} holds {quote(odd)} in row {row}, where other rows hold {usual}. "
+            "Use one kind of value in a column, and null for a missing one."
+        )

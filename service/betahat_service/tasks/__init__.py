@@ -1,0 +1,1 @@
+"""Computations from a request's bytes to its reply's. Any of them can run in a worker process."""

@@ -1,0 +1,47 @@
+"""From a fit request's file to an artifact, and the reply that goes with it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from betahat import progress
+from betahat.limits import Limits
+from betahat.model import train
+from betahat.table import Table
+from betahat_service.schemas.fits import FitRequest
+from betahat_service.storage.artifacts import write_artifact
+from betahat_service.storage.blobs import checksum
+from betahat_service.tasks.describing import coefficients_json, description_json
+from betahat_service.tasks.requests import JsonRequest
+
+
+@dataclass(frozen=True)
+class Trained:
+    name: str | None
+    type: str
+    checksum: str
+    description: bytes
+    coefficients: bytes
+
+
+def fit(body: Path, artifact: Path, limits: Limits) -> Trained:
+    with progress.stage(0, 0.2):
+        request, table = _read(body, limits)
+    spec = request.model.root
+    with progress.stage(0.2, 0.95):
+        model = train(
+            spec.estimator(), table, request.roles(), limits, keep_sample=request.keep_sample
+        )
+    write_artifact(model, artifact)
+    description = description_json(model, request)
+    return Trained(
+        request.name, spec.type, checksum(artifact), description, coefficients_json(model)
+    )
+
+
+def _read(body: Path, limits: Limits) -> tuple[FitRequest, Table]:
+    """The body's bytes are freed on return, before the fit needs the memory."""
+    request = JsonRequest(body.read_bytes(), FitRequest, limits)
+    options = request.options
+    if request.has_y and options.formula is None and options.target is None:
+        options = options.model_copy(update={"target": "y"})
+    return options, request.table()

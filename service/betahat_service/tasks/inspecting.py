@@ -1,0 +1,92 @@
+"""Views of a stored model. Each takes it and its `ModelSummary` as JSON, and gives a reply."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+
+from betahat.design.encoder import INTERCEPT
+from betahat.errors import LimitError, UnavailableError
+from betahat.inference.term_tests import term_tests
+from betahat.model import Model
+from betahat_service.reports.summary import summary_text
+from betahat_service.schemas import inspection as schemas
+from betahat_service.schemas.models import ModelSummary
+from betahat_service.storage.artifacts import Artifact
+from betahat_service.tasks.describing import coefficients_json, with_coefficients
+
+View: TypeAlias = Callable[[Model, bytes], bytes]
+
+_UNPENALISED = "Fit `ols`, or `logistic` or `glm` without a penalty."
+_WIDEST_MATRIX = 3_000  # about 200 MB of JSON
+
+
+def to_file(view: View, artifact: Artifact, description: bytes, reply: Path) -> None:
+    reply.write_bytes(view(artifact.load().model, description))
+
+
+def whole(model: Model, description: bytes) -> bytes:
+    return with_coefficients(description, coefficients_json(model))
+
+
+@np.errstate(all="ignore")
+def summary(model: Model, description: bytes) -> bytes:
+    return summary_text(model, ModelSummary.model_validate_json(description)).encode()
+
+
+@np.errstate(all="ignore")
+def covariance(model: Model, _description: bytes) -> bytes:
+    coefficients = model.fit.coefficients
+    if coefficients is None or coefficients.covariance is None:
+        raise UnavailableError(f"This model has no covariance. {_UNPENALISED}")
+    estimated = ~np.isnan(coefficients.estimates)
+    if estimated.sum() > _WIDEST_MATRIX:
+        raise LimitError(
+            f"A covariance is sent for up to {_WIDEST_MATRIX:,} coefficients. Use fewer features."
+        )
+    names = [INTERCEPT, *model.encoder.column_names]
+    outputs, columns = np.nonzero(estimated)
+    classes = coefficients.classes
+    reply = schemas.Covariance(
+        terms=[names[column] for column in columns],
+        class_labels=[classes[output] for output in outputs] if classes else None,
+        matrix=coefficients.covariance.matrix(estimated.ravel()).tolist(),
+    )
+    return reply.model_dump_json().encode()
+
+
+@np.errstate(all="ignore")
+def diagnostics(model: Model, _description: bytes) -> bytes:
+    found, coefficients, encoder = model.fit.diagnostics, model.fit.coefficients, model.encoder
+    if found is None or coefficients is None:
+        raise UnavailableError(f"This model has no diagnostics. {_UNPENALISED}")
+    influential = []
+    if rows := found.influential:
+        influential = [
+            schemas.InfluentialRow(row=row, leverage=h, cooks_distance=d, studentized_residual=t)
+            for row, h, d, t in zip(
+                rows.rows.tolist(),
+                rows.leverage,
+                rows.cooks_distance,
+                rows.studentized,
+                strict=True,
+            )
+        ]
+    reply = schemas.Diagnostics(
+        vif=[
+            schemas.Inflation(term=term, value=value)
+            for term, value in zip(encoder.column_names, found.vif, strict=True)
+        ],
+        condition_number=found.condition_number,
+        influential=influential,
+        term_tests=[
+            schemas.TermTest(term=term, df=df, statistic=test.statistic, p_value=test.p_value)
+            for term, df, test in term_tests(encoder, coefficients)
+        ],
+        tests=[
+            schemas.AssumptionTest(name=name, statistic=statistic, p_value=p_value)
+            for name, (statistic, p_value) in found.tests.items()
+        ],
+    )
+    return reply.model_dump_json().encode()

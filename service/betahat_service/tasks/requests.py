@@ -1,0 +1,78 @@
+"""A JSON request, as options that pydantic validates and a table that goes straight to arrays."""
+
+import codecs
+from collections.abc import Sequence
+from typing import Any, Generic, TypeVar
+
+import msgspec
+from msgspec import Raw
+from pydantic import ValidationError
+
+from betahat.errors import LimitError, OptionError
+from betahat.limits import Limits
+from betahat.table import Table
+from betahat_service.schemas.faults import invalid_request
+from betahat_service.schemas.tables import TableRequest
+from betahat_service.tables.json_tables import TOO_LARGE, from_columns, from_matrix, from_records
+from betahat_service.tables.json_text import decode
+
+R = TypeVar("R", bound=TableRequest)
+
+_MEMBERS = msgspec.json.Decoder(dict[str, Raw])
+_VALUE: msgspec.json.Decoder[Any] = msgspec.json.Decoder()
+_BULK = ("records", "columns", "X", "y")
+_NULL = Raw(b"null")
+_MOST_OPTION_BYTES = 4 * 10**6
+_FLOATS_PER_VALUE = 4  # what decoding takes at its peak
+_FLOATS_PER_OBJECT = 10
+
+
+class JsonRequest(Generic[R]):
+    def __init__(self, body: bytes, schema: type[R], limits: Limits) -> None:
+        self._limits = limits
+        self._most_values = body.count(b",") + 1
+        floats = _FLOATS_PER_VALUE * self._most_values + _FLOATS_PER_OBJECT * body.count(b"{")
+        limits.require_memory(floats, "Reading this body", TOO_LARGE)
+
+        body = body.removeprefix(codecs.BOM_UTF8)
+        members = decode(_MEMBERS, body, "body", "Send a JSON object.")
+        self._bulk = {key: raw for key in _BULK if (raw := members.pop(key, _NULL)) != _NULL}
+        if len(members) > 1000 or sum(map(len, members.values())) > _MOST_OPTION_BYTES:
+            raise LimitError(
+                f"The fields beside the table are too many, or over {_MOST_OPTION_BYTES / 1e6:g} "
+                "MB. A table goes in `records`, `columns` or `X`."
+            )
+        options = {
+            key: decode(_VALUE, raw, key[:60], "Flatten it.") for key, raw in members.items()
+        }
+        try:
+            self.options = schema.model_validate(options)
+        except ValidationError as error:
+            raise invalid_request(error.errors(include_url=False)) from None
+
+    @property
+    def is_matrix(self) -> bool:
+        return "X" in self._bulk
+
+    @property
+    def has_y(self) -> bool:
+        return "y" in self._bulk
+
+    def table(self, default_names: Sequence[str] | None = None, target: str = "y") -> Table:
+        """`default_names` and `target` name the columns of `X` and `y`."""
+        bulk, names = self._bulk, self.options.feature_names
+        shapes = [key for key in bulk if key != "y"]
+        if len(shapes) != 1:
+            given = (
+                f"has {' and '.join(f'`{key}`' for key in shapes)}" if shapes else "has no table"
+            )
+            raise OptionError(f"The request {given}. Send one of `records`, `columns` and `X`.")
+        if self.is_matrix:
+            x_names = default_names if names is None else names
+            return from_matrix(bulk["X"], bulk.get("y"), x_names, target, self._most_values)
+        if self.has_y or names is not None:
+            field = "y" if self.has_y else "feature_names"
+            raise OptionError(f"`{field}` goes with `X`, not with `{shapes[0]}`. Remove it.", field)
+        if "records" in bulk:
+            return from_records(bulk["records"], self._limits)
+        return from_columns(bulk["columns"], self._limits)

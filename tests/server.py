@@ -1,0 +1,90 @@
+"""A real `betahat serve` on a free loopback port."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import httpx
+import psutil
+
+BETAHAT = Path(sys.executable).with_name("betahat")
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_until(condition, seconds=30):
+    """Returns the condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+    return value
+
+
+class Server:
+    """Keyword arguments are settings, such as `queue_size=0`."""
+
+    def __init__(self, data_dir, **settings):
+        self.data_dir = Path(data_dir)
+        self.log = self.data_dir.with_name(self.data_dir.name + ".log")
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.client = httpx.Client(base_url=self.url, timeout=120, trust_env=False)
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("BETAHAT_")}
+        self.environment = inherited | {f"BETAHAT_{k.upper()}": str(v) for k, v in settings.items()}
+
+    def start(self):
+        command = [BETAHAT, "serve", "--port", str(self.port), "--data-dir", self.data_dir]
+        with self.log.open("ab") as log:
+            self.process = subprocess.Popen(command, env=self.environment, stdout=log, stderr=log)
+        wait_until(self._is_ready)
+        return self
+
+    def _is_ready(self):
+        assert self.process.poll() is None, self.log.read_text()
+        try:
+            return self.client.get("/ready").is_success
+        except httpx.TransportError:
+            return False
+
+    def descendants(self):
+        return psutil.Process(self.process.pid).children(recursive=True)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def stop(self):
+        self.process.terminate()
+        return self.process.wait(60)
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.stop()
+        self.client.close()
+
+
+def ok(response, status=200):
+    assert response.status_code == status, response.text
+    return response.json()
+
+
+def refused(response, status=422):
+    """The detail of a reply that must be a short problem."""
+    assert response.status_code == status, response.text[:500]
+    assert response.headers["content-type"] == "application/problem+json"
+    assert len(response.content) < 10_000
+    problem = response.json()
+    assert problem["status"] == status
+    assert problem["code"]
+    assert len(problem["errors"]) <= 20
+    return problem["detail"]
