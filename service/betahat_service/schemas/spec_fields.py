@@ -20,6 +20,10 @@ Positive = Annotated[float, Field(ge=1e-150, le=1e150)]
 class Spec(Request):
     type: str
 
+    # The contract tests run these. They suit a positive target, or one of two or three classes.
+    examples: ClassVar[tuple[dict[str, Any], ...]]
+    random_examples: ClassVar[tuple[dict[str, Any], ...]] = ()  # tuned, or drawing rows at random
+
     @abstractmethod
     def estimator(self) -> Estimator: ...
 

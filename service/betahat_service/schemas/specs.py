@@ -26,6 +26,8 @@ class OlsSpec(InferenceFields):
 
     type: Literal["ols"]
 
+    examples = ({"type": "ols"}, {"type": "ols", "covariance": "hc3"})
+
     def estimator(self) -> Ols:
         return Ols(self.intercept, self.inference())
 
@@ -39,14 +41,18 @@ class RidgeSpec(_PenalisedSquares):
     """Least squares with an L2 penalty."""
 
     type: Literal["ridge"]
+
     habits = RIDGE
+    examples = ({"type": "ridge", "penalty": 0.1},)
 
 
 class LassoSpec(_PenalisedSquares):
     """Least squares with an L1 penalty, which sets some coefficients to exactly 0."""
 
     type: Literal["lasso"]
+
     habits = LASSO
+    examples = ({"type": "lasso", "penalty": 0.05},)
 
     @property
     def l1_share(self) -> float:
@@ -61,6 +67,7 @@ class ElasticNetSpec(_PenalisedSquares):
     """The share of the penalty that is L1."""
 
     habits = ELASTIC_NET
+    examples = ({"type": "elastic_net", "penalty": 0.05},)
     conventions = ("glmnet", "standard", "sklearn", "mean_loss", "sum_loss")
 
     @property
@@ -78,6 +85,7 @@ class LogisticSpec(LikelihoodFields):
     """The probability from which the positive class is predicted. Default: 0.5."""
 
     habits = LOGISTIC
+    examples = ({"type": "logistic"}, {"type": "logistic", "penalty": 0.02, "l1_ratio": 0.5})
 
     def estimator(self) -> Logistic:
         return Logistic(
@@ -111,6 +119,10 @@ class GlmSpec(LikelihoodFields):
     """For `tweedie`, whose variance is μ to this power. From 1 to 2, it allows exact zeros."""
 
     habits = GLM
+    examples = (
+        {"type": "glm", "family": "gamma"},
+        {"type": "glm", "family": "poisson", "penalty": 0.05, "l1_ratio": 0.5},
+    )
     conventions = ("standard", "glmnet", "sklearn")
 
     @model_validator(mode="after")
@@ -147,7 +159,9 @@ class KernelRidgeSpec(KernelFields):
     """Ridge regression in the feature space of a kernel."""
 
     type: Literal["kernel_ridge"]
+
     habits = KERNEL_RIDGE
+    examples = ({"type": "kernel_ridge", "penalty": 0.01},)
 
     def estimator(self) -> KernelRidge:
         return KernelRidge(self.intercept, self.penalisation(), self.kernel_options())
