@@ -8,12 +8,13 @@ from importlib.metadata import metadata
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
-from betahat_service.api import health, inspection, models, openapi, predictions
+from betahat_service.api import datasets, health, inspection, models, openapi, predictions
 from betahat_service.api.problems import handle_problems
 from betahat_service.service import Service, running
 from betahat_service.settings import Settings
 
-_RESOURCES = (predictions, models, inspection, health)  # tried in order, so the busiest is first
+# Tried in order, so the busiest is first.
+_RESOURCES = (predictions, models, inspection, datasets, health)
 
 
 def create_app() -> FastAPI:

@@ -30,6 +30,7 @@ class Settings(BaseSettings):
 
     time_limit: PositiveFloat = 600  # seconds
     max_body_size: ByteSize = ByteSize(256 * 10**6)
+    max_upload_size: ByteSize = ByteSize(10 * 10**9)
     max_fit_memory: ByteSize = ByteSize(Limits.memory_bytes)
     max_levels: PositiveInt = Limits.levels
     max_design_columns: PositiveInt = Limits.design_columns

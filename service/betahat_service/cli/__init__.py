@@ -1,9 +1,11 @@
 """The `betahat` command. Each subcommand imports what it needs when it runs, to start quickly."""
 
 import argparse
+import sys
 from importlib.metadata import version
 
 from betahat_service.cli import serve
+from betahat_service.client.arguments import add_client_commands
 
 
 def main() -> None:
@@ -13,5 +15,6 @@ def main() -> None:
     parser.add_argument("--version", action="version", version=f"betahat {version('betahat')}")
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
     serve.add_command(commands.add_parser("serve", help="run the server"))
+    add_client_commands(commands)
     arguments = parser.parse_args()
-    arguments.run(arguments)
+    sys.exit(arguments.run(arguments))

@@ -6,10 +6,12 @@ import signal
 import sys
 from difflib import get_close_matches
 
+from betahat_service.client.arguments import URL_VARIABLE
+
 _FLAGS = {
     "host": "the address to listen on (default: 127.0.0.1)",
     "port": "the port (default: 8000)",
-    "data_dir": "the folder that keeps the models (default: ./betahat-data)",
+    "data_dir": "the folder that keeps models and datasets (default: ./betahat-data)",
     "workers": "how many server processes (default: 1)",
 }
 
@@ -34,7 +36,7 @@ def _serve(arguments: argparse.Namespace) -> None:
     for name in _FLAGS:  # through the environment, they reach every worker
         if (value := getattr(arguments, name)) is not None:
             os.environ[PREFIX + name.upper()] = value
-    for name in sorted(os.environ.keys() - VARIABLES):
+    for name in sorted(os.environ.keys() - VARIABLES - {URL_VARIABLE}):
         if name.startswith(PREFIX):
             hint = "".join(
                 f" Did you mean {x}?" for x in get_close_matches(name, VARIABLES, 1, 0.8)

@@ -4,11 +4,10 @@ import asyncio
 from functools import partial
 from pathlib import Path
 
-import msgspec
-
 from betahat.errors import quote
 from betahat_service.bodies import Body
 from betahat_service.errors import InvalidRequestError
+from betahat_service.operations.pages import as_page
 from betahat_service.service import Service
 from betahat_service.storage import catalog
 from betahat_service.storage.catalog import Entry, with_identity
@@ -16,14 +15,12 @@ from betahat_service.storage.registry import artifact_key, not_found
 from betahat_service.tasks import fitting
 from betahat_service.tasks.describing import with_coefficients
 
-_PAGE_BYTES = 8 * 10**6  # a page of very wide models ends early
-
 
 async def fit(service: Service, body: Body) -> tuple[Entry, bytes]:
     async with service.executor.admit() as folder:
         request, artifact = folder / "request.json", folder / "model.joblib"
         await body.save(request)
-        work = partial(fitting.fit, request, artifact, service.settings.limits)
+        work = partial(fitting.fit, request, artifact, service.blobs, service.settings.limits)
         trained = await body.while_connected(service.executor.run(work))
         entry = await asyncio.to_thread(_store, service, trained, artifact)
     service.registry.changed(entry.id)
@@ -31,39 +28,29 @@ async def fit(service: Service, body: Body) -> tuple[Entry, bytes]:
 
 
 def _store(service: Service, trained: fitting.Trained, artifact: Path) -> Entry:
-    """The file first: a crash in between leaves an orphan, and never a row without its file."""
     model_id = catalog.new_id("m")
-    try:
-        service.blobs.put(artifact_key(model_id), artifact)
-        with service.database.writing() as connection:
-            return catalog.add_model(
-                connection,
-                model_id=model_id,
-                name=trained.name,
-                model_type=trained.type,
-                checksum=trained.checksum,
-                description=trained.description,
-            )
-    except BaseException:
-        service.blobs.delete(artifact_key(model_id))
-        raise
+    with (
+        service.blobs.adding(artifact_key(model_id), artifact),
+        service.database.writing() as writing,
+    ):
+        return catalog.add_model(
+            writing,
+            model_id=model_id,
+            name=trained.name,
+            model_type=trained.type,
+            checksum=trained.checksum,
+            description=trained.description,
+        )
 
 
 def page(
     service: Service, *, name: str | None, model_type: str | None, cursor: int | None, limit: int
 ) -> bytes:
-    items: list[msgspec.Raw] = []
-    size, last, next_cursor = 0, 0, None
     with service.database.reading() as connection:
-        for position, entry, description in catalog.list_models(
+        found = catalog.list_models(
             connection, name=name, model_type=model_type, before=cursor, limit=limit + 1
-        ):
-            if len(items) == limit or size > _PAGE_BYTES:
-                next_cursor = str(last)
-                break
-            items.append(msgspec.Raw(with_identity(entry, description)))
-            size, last = size + len(description), position
-    return msgspec.json.encode({"items": items, "next_cursor": next_cursor})
+        )
+        return as_page(((at, with_identity(entry, text)) for at, entry, text in found), limit)
 
 
 async def delete(service: Service, ref: str) -> None:

@@ -14,7 +14,7 @@ _HINTS = {
     "C": 'Use `penalty` = 1/C, with `convention` "sklearn".',
     "fit_intercept": "Use `intercept`.",
     "sample_weight": "Send the weights as a column, and name it in `weights`.",
-    "data": "Send the table as `records`, `columns` or `X`.",
+    "data": "Send the table as `records`, `columns`, `X` or `dataset_id`.",
 }
 
 

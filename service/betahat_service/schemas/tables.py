@@ -18,6 +18,8 @@ class TableRequest(Request):
     """The table as rows of numbers or null."""
     y: list[Any] | None = None
     """With `X`: the target, a value a row."""
+    dataset_id: str | None = None
+    """The table as a stored dataset."""
     feature_names: Names | None = None
     """The names of the columns of `X`. Else x1, x2, … in a fit, and later the model's inputs."""
 

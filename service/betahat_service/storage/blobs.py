@@ -2,6 +2,8 @@
 
 import hashlib
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -18,6 +20,16 @@ class Blobs:
         _sync(source)
         source.replace(path)
         _sync(path.parent)
+
+    @contextmanager
+    def adding(self, key: str, source: Path) -> Iterator[None]:
+        """Commit the file's row within this block: a crash then leaves no row without its file."""
+        try:
+            self.put(key, source)
+            yield
+        except BaseException:
+            self.delete(key)
+            raise
 
     def path(self, key: str) -> Path:
         return self._root / key

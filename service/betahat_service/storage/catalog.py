@@ -2,7 +2,7 @@
 
 import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, fields
 from datetime import UTC, datetime
 
@@ -27,8 +27,12 @@ _ENTRY = [models.c[field.name] for field in fields(Entry)]
 
 
 def with_identity(entry: Entry, description: bytes) -> bytes:
-    """Joins two JSON objects as text, because parsing a wide model's would hold up the server."""
     identity = {key: value for key, value in asdict(entry).items() if key != "checksum"}
+    return join_objects(identity, description)
+
+
+def join_objects(identity: Mapping[str, object], description: bytes) -> bytes:
+    """Joins two JSON objects as text, because parsing a wide one would hold up the server."""
     return b"%b,%b" % (msgspec.json.encode(identity)[:-1], description[1:])
 
 

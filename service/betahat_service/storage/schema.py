@@ -19,6 +19,17 @@ models = Table(
     sqlite_autoincrement=True,
 )
 
+datasets = Table(
+    "datasets",
+    metadata,
+    Column("position", Integer, primary_key=True),
+    Column("id", String, nullable=False, unique=True),
+    Column("name", String),
+    Column("created_at", String, nullable=False),
+    Column("description", LargeBinary, nullable=False),  # JSON
+    sqlite_autoincrement=True,
+)
+
 names = Table(
     "names",
     metadata,

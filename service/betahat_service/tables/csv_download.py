@@ -1,7 +1,7 @@
 """Writes a stored table as CSV that is safe to open in a spreadsheet."""
 
 from collections.abc import Iterator
-from typing import BinaryIO
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,7 +14,7 @@ from betahat_service.tables.text_cells import Cells
 _CHUNK_CELLS = 2**17
 
 
-def csv_chunks(stored: BinaryIO) -> Iterator[bytes]:
+def csv_chunks(stored: Path) -> Iterator[bytes]:
     file = pq.ParquetFile(stored, pre_buffer=False)
     schema = file.schema_arrow
     unnamed = set(unnamed_columns(schema))

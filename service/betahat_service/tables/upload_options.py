@@ -1,8 +1,9 @@
 """What a user may say about an uploaded file. The server imports this, so it needs no pyarrow."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from betahat.errors import LimitError
+from betahat_service.errors import TooLargeError
 
 
 @dataclass(frozen=True)
@@ -13,12 +14,12 @@ class UploadOptions:
     decimal: str | None = None
     encoding: str = "utf-8"
     skip_rows: int | None = None
-    categorical: tuple[str, ...] = ()
-    missing_values: tuple[str, ...] | None = None
+    categorical: Sequence[str] = ()
+    missing_values: Sequence[str] | None = None
 
 
-def too_large(most_bytes: int) -> LimitError:
-    return LimitError(
-        f"The file unpacks to more than {most_bytes:,} bytes (BETAHAT_MAX_UPLOAD_BYTES). "
+def too_large(most_bytes: int) -> TooLargeError:
+    return TooLargeError(
+        f"The file unpacks to over {most_bytes / 1e6:,g} MB (BETAHAT_MAX_UPLOAD_SIZE). "
         "Send fewer rows or columns."
     )

@@ -1,4 +1,4 @@
-"""What an upload turned out to hold. The server imports this, so it needs no pyarrow."""
+"""What an upload turned out to hold."""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -9,7 +9,7 @@ from betahat.model import train
 from betahat.table import Table
 from betahat_service.schemas.fits import FitRequest
 from betahat_service.storage.artifacts import write_artifact
-from betahat_service.storage.blobs import checksum
+from betahat_service.storage.blobs import Blobs, checksum
 from betahat_service.tasks.describing import coefficients_json, description_json
 from betahat_service.tasks.requests import JsonRequest
 
@@ -23,9 +23,9 @@ class Trained:
     coefficients: bytes
 
 
-def fit(body: Path, artifact: Path, limits: Limits) -> Trained:
+def fit(body: Path, artifact: Path, blobs: Blobs, limits: Limits) -> Trained:
     with progress.stage(0, 0.2):
-        request, table = _read(body, limits)
+        request, table = _read(body, blobs, limits)
     spec = request.model.root
     with progress.stage(0.2, 0.95):
         model = train(
@@ -38,10 +38,10 @@ def fit(body: Path, artifact: Path, limits: Limits) -> Trained:
     )
 
 
-def _read(body: Path, limits: Limits) -> tuple[FitRequest, Table]:
+def _read(body: Path, blobs: Blobs, limits: Limits) -> tuple[FitRequest, Table]:
     """The body's bytes are freed on return, before the fit needs the memory."""
     request = JsonRequest(body.read_bytes(), FitRequest, limits)
     options = request.options
     if request.has_y and options.formula is None and options.target is None:
         options = options.model_copy(update={"target": "y"})
-    return options, request.table()
+    return options, request.table(blobs)

@@ -13,8 +13,10 @@ from betahat.limits import Limits
 from betahat.table import Table
 from betahat_service.schemas.faults import invalid_request
 from betahat_service.schemas.tables import TableRequest
+from betahat_service.storage.blobs import Blobs
 from betahat_service.tables.json_tables import TOO_LARGE, from_columns, from_matrix, from_records
 from betahat_service.tables.json_text import decode
+from betahat_service.tasks.datasets import open_table
 
 R = TypeVar("R", bound=TableRequest)
 
@@ -25,6 +27,10 @@ _NULL = Raw(b"null")
 _MOST_OPTION_BYTES = 4 * 10**6
 _FLOATS_PER_VALUE = 4  # what decoding takes at its peak
 _FLOATS_PER_OBJECT = 10
+
+
+class NeedsWorkerError(Exception):
+    """The request names a dataset, and was given no blobs: the event loop reads no files."""
 
 
 class JsonRequest(Generic[R]):
@@ -58,21 +64,31 @@ class JsonRequest(Generic[R]):
     def has_y(self) -> bool:
         return "y" in self._bulk
 
-    def table(self, default_names: Sequence[str] | None = None, target: str = "y") -> Table:
+    def table(
+        self, blobs: Blobs | None, default_names: Sequence[str] | None = None, target: str = "y"
+    ) -> Table:
         """`default_names` and `target` name the columns of `X` and `y`."""
         bulk, names = self._bulk, self.options.feature_names
         shapes = [key for key in bulk if key != "y"]
+        if (dataset_id := self.options.dataset_id) is not None:
+            shapes.append("dataset_id")
         if len(shapes) != 1:
             given = (
                 f"has {' and '.join(f'`{key}`' for key in shapes)}" if shapes else "has no table"
             )
-            raise OptionError(f"The request {given}. Send one of `records`, `columns` and `X`.")
+            raise OptionError(
+                f"The request {given}. Send one of `records`, `columns`, `X` and `dataset_id`."
+            )
         if self.is_matrix:
             x_names = default_names if names is None else names
             return from_matrix(bulk["X"], bulk.get("y"), x_names, target, self._most_values)
         if self.has_y or names is not None:
             field = "y" if self.has_y else "feature_names"
             raise OptionError(f"`{field}` goes with `X`, not with `{shapes[0]}`. Remove it.", field)
+        if dataset_id is not None:
+            if blobs is None:
+                raise NeedsWorkerError
+            return open_table(blobs, dataset_id)
         if "records" in bulk:
             return from_records(bulk["records"], self._limits)
         return from_columns(bulk["columns"], self._limits)

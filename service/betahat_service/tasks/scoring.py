@@ -23,6 +23,7 @@ from betahat_service.schemas.predictions import (
     PredictRequest,
 )
 from betahat_service.storage.artifacts import Artifact
+from betahat_service.storage.blobs import Blobs
 from betahat_service.tasks.requests import JsonRequest
 
 _PRODUCTS_PER_CELL = 20  # multiplications take about this much less time than reading a cell
@@ -33,8 +34,10 @@ class Scoring(ABC):
 
     table: Table
 
-    def __init__(self, model: Model, model_id: str, body: bytes, limits: Limits) -> None:
-        self.model, self.model_id, self.limits = model, model_id, limits
+    def __init__(
+        self, model: Model, model_id: str, body: bytes, limits: Limits, blobs: Blobs | None = None
+    ) -> None:
+        self.model, self.model_id, self.limits, self.blobs = model, model_id, limits, blobs
         self.read(body)
 
     @abstractmethod
@@ -55,9 +58,11 @@ class Scoring(ABC):
         return self.table.n_rows * (cells + self.products_per_row // _PRODUCTS_PER_CELL)
 
     @classmethod
-    def from_files(cls, artifact: Artifact, body: Path, reply: Path, limits: Limits) -> None:
+    def from_files(
+        cls, artifact: Artifact, body: Path, reply: Path, limits: Limits, blobs: Blobs
+    ) -> None:
         model = artifact.load().model
-        reply.write_bytes(cls(model, artifact.model_id, body.read_bytes(), limits).answer())
+        reply.write_bytes(cls(model, artifact.model_id, body.read_bytes(), limits, blobs).answer())
 
     def _table(self, request: JsonRequest[Any]) -> Table:
         model = self.model
@@ -68,7 +73,7 @@ class Scoring(ABC):
                 f"reorder. Name the columns of `X` in `feature_names`: {quote_some(inputs)}.",
                 "feature_names",
             )
-        return request.table(inputs, target=model.target.inputs.names[0])
+        return request.table(self.blobs, inputs, target=model.target.inputs.names[0])
 
 
 class Predicting(Scoring):

@@ -5,8 +5,7 @@ from tests.service.tables.uploading import upload
 
 
 def download(stored):
-    with stored.path.open("rb") as file:
-        return b"".join(csv_chunks(file)).decode()
+    return b"".join(csv_chunks(stored.path)).decode()
 
 
 def test_a_download_uploads_as_the_same_table(tmp_path):

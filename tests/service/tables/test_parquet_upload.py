@@ -5,7 +5,8 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
-from betahat.errors import DataError, LimitError
+from betahat.errors import DataError
+from betahat_service.errors import TooLargeError
 from betahat_service.tables import parquet_upload
 from tests.service.tables.uploading import parquet, upload
 
@@ -64,5 +65,5 @@ def test_a_useless_file_is_refused(tmp_path, content, message):
 
 
 def test_the_limit_counts_unpacked_cells(tmp_path):
-    with pytest.raises(LimitError, match="unpacks"):
+    with pytest.raises(TooLargeError, match="unpacks"):
         upload(tmp_path, parquet(x=pa.repeat(1, 10**6)), most_bytes=10**5)

@@ -1,0 +1,83 @@
+"""Uploading, listing, showing, downloading and deleting datasets."""
+
+from typing import Annotated, Literal
+
+from fastapi import Path, Query, Request, Response
+
+from betahat_service.api.openapi import make_router
+from betahat_service.api.parameters import DEFAULT_LIMIT, Cursor, Limit
+from betahat_service.api.transport import JSON, body_of, reply, service_of
+from betahat_service.errors import InvalidRequestError
+from betahat_service.operations import datasets
+from betahat_service.schemas.datasets import Dataset, DatasetPage, UploadQuery
+
+router = make_router("datasets", "/v1/datasets")
+
+DatasetId = Annotated[str, Path(description="A dataset's ID.")]
+
+_BYTES, _CSV, _PARQUET = "application/octet-stream", "text/csv", "application/vnd.apache.parquet"
+_FILE = {"schema": {"type": "string", "format": "binary"}}
+
+
+@router.post(
+    "",
+    status_code=201,
+    response_model=Dataset,
+    openapi_extra={"requestBody": {"required": True, "content": {_BYTES: _FILE}}},
+)
+async def upload_dataset(request: Request, query: Annotated[UploadQuery, Query()]) -> Response:
+    """Stores a CSV, TSV or Parquet file, which may be gzipped. Send the file itself as the body."""
+    if request.headers.get("content-type", "").lower().startswith("multipart/"):
+        raise InvalidRequestError(
+            "The body is a form. Send the file itself, as with curl --data-binary @data.csv."
+        )
+    service = service_of(request)
+    remedy = "(BETAHAT_MAX_UPLOAD_SIZE). Send fewer rows or columns."
+    body = body_of(request, service.settings.max_upload_size, remedy)
+    dataset_id, document = await datasets.upload(service, body, query)
+    location = f"{request.scope.get('root_path', '')}/v1/datasets/{dataset_id}"
+    return Response(document, 201, {"Location": location}, JSON)
+
+
+@router.get("", response_model=DatasetPage)
+def list_datasets(
+    request: Request,
+    name: Annotated[str | None, Query(description="Only datasets of this name.")] = None,
+    limit: Limit = None,
+    cursor: Cursor = None,
+) -> Response:
+    """Lists datasets, newest first."""
+    before = None if cursor is None else int(cursor)
+    limit = limit or DEFAULT_LIMIT
+    return reply(datasets.page(service_of(request), name=name, cursor=before, limit=limit))
+
+
+@router.get("/{id}", response_model=Dataset)
+def get_dataset(request: Request, id: DatasetId) -> Response:
+    """Gives a dataset as its upload did."""
+    return reply(datasets.get(service_of(request), id))
+
+
+@router.get(
+    "/{id}/download",
+    response_class=Response,
+    responses={200: {"content": dict.fromkeys((_BYTES, _CSV, _PARQUET), _FILE)}},
+)
+async def download_dataset(
+    request: Request,
+    id: DatasetId,
+    format: Annotated[Literal["csv", "parquet"] | None, Query(description="Default: csv.")] = None,
+) -> Response:
+    """Gives the table. In CSV, text that a spreadsheet would run gets a leading apostrophe."""
+    if format == "parquet":
+        response = reply(datasets.as_parquet(service_of(request), id), _PARQUET)
+    else:
+        response = reply(await datasets.as_csv(service_of(request), id), _CSV)
+    response.headers["Content-Disposition"] = f'attachment; filename="{id}.{format or "csv"}"'
+    return response
+
+
+@router.delete("/{id}", status_code=204)
+def delete_dataset(request: Request, id: DatasetId) -> None:
+    """Deletes a dataset for good. Models fitted to it stay, and work that is reading it goes on."""
+    datasets.delete(service_of(request), id)

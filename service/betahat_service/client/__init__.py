@@ -1,0 +1,1 @@
+"""The command line client, which talks to a running server over HTTP."""

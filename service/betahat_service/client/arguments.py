@@ -1,0 +1,87 @@
+"""The client's commands and their arguments. `betahat serve` imports this too, so it is light."""
+
+import json
+import os
+from argparse import ArgumentParser, ArgumentTypeError, Namespace, _SubParsersAction
+from pathlib import Path
+from typing import Any
+
+URL_VARIABLE = "BETAHAT_URL"
+DEFAULT_URL = "http://127.0.0.1:8000"
+
+
+def add_client_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
+    def command(name: str, summary: str) -> ArgumentParser:
+        parser = commands.add_parser(name, help=summary, description=summary)
+        parser.set_defaults(run=_run, client_command=name)
+        parser.add_argument(
+            "--url",
+            default=os.environ.get(URL_VARIABLE) or DEFAULT_URL,
+            help=f"the server (default: ${URL_VARIABLE}, or {DEFAULT_URL})",
+        )
+        parser.add_argument("--json", action="store_true", help="print the server's answer as JSON")
+        return parser
+
+    fit = command("fit", "Fit a model to a file.")
+    _add_file(fit)
+    response = fit.add_mutually_exclusive_group(required=True)
+    response.add_argument("formula", nargs="?", help='such as "price ~ area + city"')
+    response.add_argument("--target", metavar="COLUMN", help="model this by all other columns")
+    fit.add_argument("--model", default="ols", metavar="TYPE", help="the type (default: ols)")
+    fit.add_argument("--name", help="store the model as this name's next version")
+    _add_fields(fit, "model.penalty=0.1 or weights=n")
+
+    predict = command("predict", "Predict for each row of a file.")
+    predict.add_argument("ref", help="a model's ID, or name, name@3 or name@alias")
+    _add_file(predict)
+    _add_fields(predict, "interval=prediction")
+
+    models = command("models", "List the stored models, newest first.")
+    models.add_argument("--name", help="only this name's versions")
+    models.add_argument("--type", help="only models of this type")
+
+
+def _add_file(parser: ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, help="CSV, TSV or Parquet, which may be gzipped")
+    reading = parser.add_argument_group("reading the file")
+    reading.add_argument("--delimiter", help="the separator (default: found)")
+    reading.add_argument("--decimal", help="the decimal mark, . or , (default: found)")
+    reading.add_argument("--encoding", help="default: utf-8")
+    reading.add_argument("--skip-rows", type=int, metavar="N", help="lines above the header")
+    reading.add_argument(
+        "--categorical", action="append", metavar="COLUMN", help="treat as levels; repeatable"
+    )
+    reading.add_argument(
+        "--missing-values", action="append", metavar="CELL", help="means no value; repeatable"
+    )
+
+
+def _add_fields(parser: ArgumentParser, example: str) -> None:
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        type=_field,
+        dest="fields",
+        metavar="FIELD=VALUE",
+        help=f"any field of the request, such as {example}; repeatable. "
+        "The value is JSON, or else text",
+    )
+
+
+def _field(assignment: str) -> tuple[list[str], Any]:
+    path, equals, value = assignment.partition("=")
+    if not (path and equals):
+        raise ArgumentTypeError(f"{assignment!r} is not FIELD=VALUE")
+    try:
+        # `on_unusable=null` means the word, and a field that is to be absent is simply left out.
+        parsed = json.loads(value, parse_constant=str)
+    except ValueError:
+        parsed = None
+    return path.split("."), value if parsed is None else parsed
+
+
+def _run(arguments: Namespace) -> int:
+    from betahat_service.client.commands import run
+
+    return run(arguments)

@@ -1,0 +1,101 @@
+"""What `betahat fit`, `betahat predict` and `betahat models` do."""
+
+import json
+import os
+import signal
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from betahat_service.client import display
+from betahat_service.client.connection import ClientError, Connection
+
+_READING = ("delimiter", "decimal", "encoding", "skip_rows", "categorical", "missing_values")
+
+
+def run(arguments: Namespace) -> int:
+    command, show = _COMMANDS[arguments.client_command]
+    # Unwinding, as for Ctrl-C, deletes the temporary dataset.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        # A fit takes as long as it takes, so only connecting has a time limit.
+        with httpx.Client(base_url=arguments.url, timeout=httpx.Timeout(None, connect=10)) as http:
+            answer = command(Connection(http), arguments)
+        print(json.dumps(answer) if arguments.json else "\n".join(show(answer)), flush=True)
+    except BrokenPipeError:  # as under `| head`; Python would flush again on its way out
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (ClientError, OSError, httpx.InvalidURL) as error:
+        _tell("error", str(error))
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _fit(server: Connection, arguments: Namespace) -> Any:
+    request = _given(arguments, ("formula", "target", "name", "categorical"))
+    request = _with_fields({"model": {"type": arguments.model}, **request}, arguments.fields)
+    with server.temporary_dataset(arguments.file, _given(arguments, _READING)) as dataset:
+        # The fit repeats the other warnings, for the columns that it uses.
+        _warn(w for w in dataset["warnings"] if w["code"] == "totals_row")
+        model = server.request("POST", "/v1/models", json=request | {"dataset_id": dataset["id"]})
+    _warn(model["warnings"])
+    return model
+
+
+def _predict(server: Connection, arguments: Namespace) -> Any:
+    request = _with_fields({}, arguments.fields)
+    model = server.request("GET", f"/v1/models/{quote(arguments.ref, safe='@')}")
+    # Levels such as "3" and "5+" must stay text, also in a file that has only the first.
+    as_text = [column["name"] for column in model["inputs"] if _has_text_levels(column)]
+    reading = _given(arguments, _READING)
+    reading["categorical"] = [*reading.get("categorical", ()), *as_text]
+    with server.temporary_dataset(arguments.file, reading) as dataset:
+        _warn(w for w in dataset["warnings"] if w["code"] == "totals_row")
+        request["dataset_id"] = dataset["id"]
+        return server.request("POST", f"/v1/models/{model['id']}/predict", json=request)
+
+
+def _models(server: Connection, arguments: Namespace) -> Any:
+    return {"items": list(server.items("/v1/models", _given(arguments, ("name", "type"))))}
+
+
+_COMMANDS: dict[str, tuple[Callable[..., Any], Callable[[Any], Iterable[str]]]] = {
+    "fit": (_fit, display.model),
+    "predict": (_predict, display.predictions),
+    "models": (_models, display.models),
+}
+
+
+def _has_text_levels(column: dict[str, Any]) -> bool:
+    return any(isinstance(level, str) for level in column.get("levels") or ())
+
+
+def _given(arguments: Namespace, names: Sequence[str]) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
+
+
+def _with_fields(
+    request: dict[str, Any], fields: Iterable[tuple[list[str], Any]]
+) -> dict[str, Any]:
+    for (*parents, name), value in fields:
+        place = request
+        for parent in parents:
+            place = place.setdefault(parent, {})
+            if not isinstance(place, dict):
+                raise ClientError(f"--set cannot put {name} inside {parent}, which is no object.")
+        place[name] = value
+    return request
+
+
+def _warn(warnings: Iterable[dict[str, Any]]) -> None:
+    for warning in warnings:
+        _tell("warning", warning["message"])
+
+
+def _tell(kind: str, message: str) -> None:
+    print(f"{kind}: {display.printable(message)}", file=sys.stderr)

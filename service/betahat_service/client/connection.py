@@ -1,0 +1,87 @@
+"""Requests to the server, with every failure turned into one readable message."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import httpx
+from rich.console import Console
+from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeElapsedColumn
+
+_CHUNK_BYTES = 2**20
+_LONG_UPLOAD_BYTES = 10**7
+
+
+class ClientError(Exception):
+    pass
+
+
+class Connection:
+    def __init__(self, http: httpx.Client) -> None:
+        self._http = http
+
+    def request(self, method: str, path: str, **details: Any) -> Any:
+        try:
+            response = self._http.request(method, path, **details)
+            if not response.is_success:
+                raise ClientError(_problem(response))
+            return response.json() if response.content else None
+        except httpx.HTTPError as error:
+            raise ClientError(
+                f"No answer from {self._server}: {error}. Start `betahat serve`, or give --url."
+            ) from error
+        except json.JSONDecodeError:
+            raise ClientError(f"{self._server} is not a betahat server. Check --url.") from None
+
+    def items(self, path: str, query: Mapping[str, Any]) -> Iterator[Any]:
+        page = self.request("GET", path, params=query)
+        yield from page["items"]
+        while cursor := page.get("next_cursor"):
+            page = self.request("GET", path, params={**query, "cursor": cursor})
+            yield from page["items"]
+
+    @contextmanager
+    def temporary_dataset(self, file: Path, query: Mapping[str, Any]) -> Iterator[Any]:
+        dataset = self._upload(file, query)
+        try:
+            yield dataset
+        finally:
+            self.request("DELETE", f"/v1/datasets/{dataset['id']}")
+
+    def _upload(self, file: Path, query: Mapping[str, Any]) -> Any:
+        size = file.stat().st_size
+        console = Console(stderr=True)
+        progress = Progress(
+            TextColumn("{task.description}"),
+            BarColumn(),
+            DownloadColumn(),
+            TimeElapsedColumn(),
+            console=console,
+            transient=True,
+            disable=size < _LONG_UPLOAD_BYTES or not console.is_terminal,
+        )
+
+        def chunks(source: BinaryIO) -> Iterator[bytes]:
+            sending = progress.add_task("Uploading", total=size)
+            while chunk := source.read(_CHUNK_BYTES):
+                yield chunk
+                progress.advance(sending, len(chunk))
+            progress.add_task("Reading", total=None, completed=size)
+
+        with file.open("rb") as source, progress:
+            headers = {"Content-Type": "application/octet-stream"}
+            return self.request(
+                "POST", "/v1/datasets", params=query, headers=headers, content=chunks(source)
+            )
+
+    @property
+    def _server(self) -> httpx.URL:
+        return self._http.base_url.copy_with(userinfo=b"")
+
+
+def _problem(response: httpx.Response) -> str:
+    if response.headers.get("Content-Type", "").startswith("application/problem+json"):
+        return str(response.json()["detail"])
+    return f"The server answered {response.status_code} {response.reason_phrase}. Check --url."

@@ -1,0 +1,95 @@
+"""The server's answers as lines of plain text."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from rich.cells import cell_len
+
+# Characters that would steer a terminal, break a line or reverse the text.
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+_COEFFICIENT_FIELDS = (
+    "class_label",
+    "term",
+    "estimate",
+    "std_error",
+    "statistic",
+    "p_value",
+    "conf_low",
+    "conf_high",
+)
+_MODEL_FIELDS = ("id", "name", "version", "type", "target", "n_rows", "created_at")
+
+
+def printable(text: str) -> str:
+    return _CONTROLS.sub(lambda control: ascii(control[0])[1:-1], text)
+
+
+def model(answer: Mapping[str, Any]) -> Iterator[str]:
+    name = f" ({answer['name']}@{answer['version']})" if answer.get("name") else ""
+    yield printable(
+        f"{answer['id']}{name}: {answer['type']} of {answer['target']} on {answer['n_rows']:,} rows"
+    )
+    if coefficients := answer.get("coefficients"):
+        yield ""
+        yield from _table(_columns(coefficients, _COEFFICIENT_FIELDS))
+    figures = dict(answer.get("statistics") or {})
+    if penalty := answer.get("penalty"):
+        figures["penalty (tuned)" if penalty["tuned"] else "penalty"] = penalty["value"]
+    if figures := {name: value for name, value in figures.items() if value is not None}:
+        yield ""
+        yield from _table({"statistic": list(figures), "value": list(figures.values())})
+
+
+def models(answer: Mapping[str, Any]) -> Iterator[str]:
+    yield from (
+        _table(_columns(answer["items"], _MODEL_FIELDS)) if answer["items"] else ["No models."]
+    )
+
+
+def predictions(answer: Mapping[str, Any]) -> Iterator[str]:
+    rows = range(len(answer["predictions"]))
+    columns = {"row": rows, "prediction": answer["predictions"]}
+    if probabilities := answer.get("probabilities"):
+        for position, label in enumerate(answer["classes"]):
+            columns[f"probability_{_cell(label)}"] = [p and p[position] for p in probabilities]
+    columns |= {name: answer[name] for name in ("lower", "upper", "spread") if answer.get(name)}
+    if contributions := [row or {} for row in answer.get("contributions") or ()]:
+        terms = _columns(contributions, list(max(contributions, key=len)))
+        columns |= {f"from {term}": values for term, values in terms.items()}
+    if answer.get("flags"):
+        flags: list[list[str]] = [[] for _ in rows]
+        for flag in answer["flags"]:
+            flags[flag["row"]].append(f"{flag['code']}: {flag['column']}")
+        columns["flags"] = [", ".join(row) for row in flags]
+    return _table(columns)
+
+
+def _columns(records: Sequence[Mapping[str, Any]], names: Sequence[str]) -> dict[str, list[Any]]:
+    """The named fields, less those that no record has."""
+    columns = {name: [record.get(name) for record in records] for name in names}
+    return {name: cells for name, cells in columns.items() if any(c is not None for c in cells)}
+
+
+def _table(columns: Mapping[str, Sequence[Any]]) -> Iterator[str]:
+    padded = (_padded(name, values) for name, values in columns.items())
+    return ("  ".join(row).rstrip() for row in zip(*padded, strict=True))
+
+
+def _padded(name: str, values: Sequence[Any]) -> list[str]:
+    """Text aligns left and numbers right."""
+    cells = [printable(name), *map(_cell, values)]
+    width = max(map(cell_len, cells))
+    if any(isinstance(value, str) for value in values):
+        return [cell + " " * (width - cell_len(cell)) for cell in cells]
+    return [" " * (width - cell_len(cell)) + cell for cell in cells]
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.6g}"
+    if isinstance(value, str):
+        return printable(value)
+    return "NA" if value is None else json.dumps(value)

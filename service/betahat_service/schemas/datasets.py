@@ -1,0 +1,86 @@
+"""A stored table, and what may be said about the file that it comes from."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from betahat_service.schemas.base import Reply
+from betahat_service.schemas.models import ModelWarning
+
+DatasetName = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]*$")]
+
+
+class UploadQuery(BaseModel):
+    """Not strict, as a `Request` is, because a query holds only text."""
+
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+    name: DatasetName | None = None
+    """A label, which need not be unique."""
+    delimiter: str | None = None
+    """The separator: one character, or `\\t`. Default: found."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark. Giving it also allows marks between thousands. Default: found."""
+    encoding: str | None = None
+    """Such as cp1252 or utf-16. Default: utf-8."""
+    skip_rows: Annotated[int, Field(ge=0, le=10_000)] | None = None
+    """The number of lines above the header. Default: found."""
+    categorical: list[str] | None = None
+    """Columns to keep as text. Codes with leading zeros stay text anyway."""
+    missing_values: list[str] | None = None
+    """The cells that mean no value, beside empty ones. Default: NA and, among numbers, N/A, NaN,
+    null and ?."""
+
+    @field_validator("delimiter")
+    @classmethod
+    def _can_separate(cls, delimiter: str | None) -> str | None:
+        if delimiter == r"\t":
+            return "\t"
+        if delimiter is None or (
+            len(delimiter) == 1 and delimiter.isascii() and delimiter not in '"\r\n\0'
+        ):
+            return delimiter
+        raise ValueError(r"must be \t or one ASCII character, and no quote or line end")
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_known(cls, encoding: str | None) -> str | None:
+        try:
+            "a".encode("utf-8" if encoding is None else encoding)
+        except (LookupError, ValueError):
+            raise ValueError("is not a text encoding, such as utf-8, cp1252 or utf-16") from None
+        return encoding
+
+
+class DatasetColumn(Reply):
+    name: str
+    kind: str
+    """`numeric` or `categorical`."""
+    n_missing: int
+
+
+class DatasetIdentity(Reply):
+    """What the catalog gives a dataset."""
+
+    id: str
+    name: str | None
+    created_at: str
+    """In UTC, as RFC 3339 writes it."""
+
+
+class DatasetDescription(Reply):
+    """What its file gives it."""
+
+    n_rows: int
+    columns: list[DatasetColumn]
+    warnings: list[ModelWarning]
+
+
+class Dataset(DatasetDescription, DatasetIdentity):
+    """A stored table. Send its `id` as `dataset_id` wherever a request takes a table."""
+
+
+class DatasetPage(Reply):
+    items: list[Dataset]
+    next_cursor: str | None
+    """Send it as `cursor` for the next page. Null on the last."""
