@@ -40,10 +40,15 @@ class Server:
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("BETAHAT_")}
         self.environment = inherited | {f"BETAHAT_{k.upper()}": str(v) for k, v in settings.items()}
 
+    @property
+    def command(self):
+        return [BETAHAT, "serve", "--port", str(self.port), "--data-dir", self.data_dir]
+
     def start(self):
-        command = [BETAHAT, "serve", "--port", str(self.port), "--data-dir", self.data_dir]
         with self.log.open("ab") as log:
-            self.process = subprocess.Popen(command, env=self.environment, stdout=log, stderr=log)
+            self.process = subprocess.Popen(
+                self.command, env=self.environment, stdout=log, stderr=log
+            )
         wait_until(self._is_ready)
         return self
 
