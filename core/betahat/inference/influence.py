@@ -21,6 +21,7 @@ class WorkingRows:
     q: Floats  # the design in the basis where Σ copies·(roots·q)(roots·q)ᵀ = I
     roots: Floats  # of the working weights
     eta: Floats
+    target: Floats  # on the scale of the Pearson residuals
     pearson: Floats
     deviance: Floats  # signed, as a residual
     leverage: Floats
@@ -48,9 +49,9 @@ class WorkingModel:
         deviances = prior * np.maximum(family.deviance(batch.y, mean.mu, mean.rest), 0)
         q = affine(batch.x, self.root)
         leverage = np.minimum(np.einsum("ij,ij->i", q, q) * roots**2, 1)
-        return WorkingRows(
-            batch, q, roots, eta, raw * precision, np.sign(raw) * np.sqrt(deviances), leverage
-        )
+        target, pearson = batch.y * precision, raw * precision
+        deviance = np.sign(raw) * np.sqrt(deviances)
+        return WorkingRows(batch, q, roots, eta, target, pearson, deviance, leverage)
 
     def cooks_distance(self, rows: WorkingRows) -> Floats:
         shift = (rows.pearson / _slack(rows)) ** 2 * rows.leverage

@@ -1,50 +1,14 @@
-"""Tests on a fit's Pearson residuals, each from sums over row blocks."""
+"""Tests of the Pearson residuals' shape and order, each from sums over row blocks."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import eigh
 from scipy.special import chdtrc, ndtr
 
 from betahat.arrays import Floats
-from betahat.blocks import Blocks, mapped, total
+from betahat.blocks import Blocks, total
 from betahat.inference.coefficients import Test
 from betahat.inference.influence import WorkingRows
-from betahat.solvers.moments import Moments
-from betahat.solvers.triangle import Triangle
-
-
-@dataclass(frozen=True)
-class BreuschPagan:
-    test: Test
-    correlations: Floats  # of the squared residuals with the intercept and each design column
-
-
-def breusch_pagan(rows: Blocks[WorkingRows], triangle: Triangle, sigma: float) -> BreuschPagan:
-    """Koenker's form: n·R² of the squared residuals on the design."""
-    moments = Moments.of(
-        mapped(
-            rows,
-            lambda r: replace(
-                r.batch, x=r.q, y=(r.pearson / sigma) ** 2, weights=r.batch.copies, offset=0 * r.eta
-            ),
-        )
-    )
-    deviation = moments.spread().deviation
-    varying = np.flatnonzero(deviation[:-1])
-    if not len(varying) or deviation[-1] < 1e-8:
-        return BreuschPagan(Test(), np.zeros(len(triangle.kept)))
-    correlation = moments.scatter / moments.weight / np.outer(deviation, deviation)
-    values, vectors = eigh(correlation[varying][:, varying], check_finite=False)
-    real = values > 1e-10
-    explained = np.sum((correlation[-1, varying] @ vectors[:, real]) ** 2 / values[real])
-    statistic = float(moments.weight * explained)
-
-    upper = triangle.upper[varying]  # the design's columns are q·upper
-    with_design = moments.scatter[:, varying] @ upper
-    squares = np.sum(upper * with_design[varying], axis=0) * moments.scatter[-1, -1]
-    correlations = triangle.padded(np.nan_to_num(with_design[-1] / np.sqrt(squares)))
-    return BreuschPagan(Test(statistic, float(chdtrc(real.sum(), statistic))), correlations)
 
 
 @dataclass(frozen=True)
@@ -56,6 +20,9 @@ class Shape:
     @classmethod
     def of(cls, residuals: Floats, copies: Floats) -> "Shape":
         return cls(copies @ np.vander(residuals, 5, increasing=True))
+
+    def without(self, residuals: Floats, copies: Floats) -> "Shape":
+        return Shape(self.sums - Shape.of(residuals, copies).sums)
 
     def skew_and_excess_kurtosis(self) -> tuple[float, float]:
         _, mean, second, third, fourth = self.sums / self.sums[0]

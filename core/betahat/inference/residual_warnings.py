@@ -1,0 +1,174 @@
+"""The rules that turn a fit's residuals into warnings.
+
+A warning needs a real effect as well as a small p-value, or every large table would get them all.
+One fault often sets off several, so they are ordered with the likeliest cause first.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtrc, stdtr
+
+from betahat.arrays import Ints, row_norms
+from betahat.batch import affine
+from betahat.design.syntax import Name
+from betahat.errors import quote, quote_some
+from betahat.inference.coefficients import Test
+from betahat.inference.curves import Curve
+from betahat.inference.evidence import Evidence, Surprising
+from betahat.inference.residual_tests import Shape
+from betahat.notices import Notice
+
+_SIGNIFICANT = 1e-3
+_REAL_SHARE = 0.01
+_ROBUST_Z = 3
+_MOST_COLUMNS = 10
+
+
+class _Finding(NamedTuple):
+    gain: float  # about twice the log-likelihood that mending it would bring
+    notice: Notice
+
+
+def residual_notices(evidence: Evidence, *, robust: bool) -> list[Notice]:
+    """`robust` says that the covariance already allows for a wrong variance.
+
+    A missed curve spoils every other check, and is itself confirmed in a way that no other fault
+    can mimic, so it leads. Outliers count as a cause only if the errors look right without them.
+    """
+    odd = _odd_rows(evidence)
+    causes = [] if robust else list(_heteroscedasticity(evidence))
+    consequences = list(_outlier(evidence, odd))
+    if not any(_distribution(evidence, evidence.shape.without(odd.residuals, odd.copies), robust)):
+        causes, consequences = causes + consequences, []
+    return [
+        *_high_leverage(evidence),
+        *_nonlinearity(evidence),
+        *(finding.notice for finding in sorted(causes, key=lambda finding: -finding.gain)),
+        *_distribution(evidence, evidence.shape, robust),
+        *(finding.notice for finding in consequences),
+    ]
+
+
+def _high_leverage(evidence: Evidence) -> Iterator[Notice]:
+    design, root, remote = evidence.design, evidence.model.root, evidence.remote
+    high = remote.leverage > max(0.5, 3 * evidence.model.rank / design.size.observations)
+    if not high.any():
+        return
+    # How much each coefficient depends on the row, in units of its standard error.
+    pull = np.nan_to_num(np.abs(root @ affine(remote.x[0], root))[1:] / row_norms(root[1:]))
+    columns = design.encoder.inputs_of([int(pull.argmax())]) if pull.any() else ()
+    yield Notice(
+        "high_leverage",
+        f"The fit rests on {_rows(remote.rows[high])} (leverage up to {remote.leverage[0]:.2f}), "
+        f"far from the others in {quote_some(columns) or 'weight'}. Check those values, and fit "
+        "again without them to see what changes.",
+        columns,
+    )
+
+
+def _nonlinearity(evidence: Evidence) -> Iterator[Notice]:
+    curves, encoder = evidence.curves, evidence.design.encoder
+
+    def is_real(curve: Curve, tries: int) -> bool:
+        significant = curve.test.p_value * tries < _SIGNIFICANT
+        return significant and curve.share > _REAL_SHARE and curves.robust_z(curve) > _ROBUST_Z
+
+    tries = len(evidence.powers.columns)
+    if bent := {at: curve for at, curve in curves.by_column.items() if is_real(curve, tries)}:
+        columns, share = encoder.inputs_of(list(bent)), max(c.share for c in bent.values())
+        subject = f"The effect of {quote_some(columns)} is curved"
+        remedy = f"Give it a spline, as in ns({Name(columns[0])}, df = 4), or a transform"
+    elif is_real(curves.reset, 1):
+        columns = encoder.inputs_of(np.arange(encoder.width))[:_MOST_COLUMNS]
+        share, subject = curves.reset.share, "The residuals curve with the fitted values"
+        remedy = "Add splines or interactions, or change the target's scale or the link"
+    else:
+        return
+    message = f"{subject}: a curve explains {share:.0%} of what the model misses. {remedy}."
+    yield Notice("nonlinearity", message, columns)
+
+
+def _heteroscedasticity(evidence: Evidence) -> Iterator[_Finding]:
+    if not evidence.is_gaussian:
+        return
+
+    def is_real(test: Test, tries: int) -> bool:
+        share = test.statistic / evidence.design.size.observations
+        return test.p_value * tries < _SIGNIFICANT and share > _REAL_SHARE
+
+    if is_real(evidence.breusch_pagan.test, 1):
+        strength = np.abs(evidence.breusch_pagan.correlations[1:])
+        leading = np.argsort(-strength)[: np.sum(strength > 0.7 * strength.max())].tolist()
+        gain = evidence.breusch_pagan.test.statistic
+    else:
+        flares = sorted(evidence.flares(), key=lambda flare: -flare.test.statistic)
+        real = [f for f in flares if is_real(f.test, len(flares)) and f.robust_z > _ROBUST_Z]
+        if not real:
+            return
+        leading, gain = [flare.column for flare in real], real[0].test.statistic
+    columns = evidence.design.encoder.inputs_of(leading[:3])
+    message = (
+        f"The errors' variance changes with {quote_some(columns)}, so the standard errors and "
+        "intervals are wrong. Set `covariance: hc3`, give `weights`, or model the target's "
+        "logarithm."
+    )
+    yield _Finding(gain, Notice("heteroscedasticity", message, columns))
+
+
+def _odd_rows(evidence: Evidence) -> Surprising:
+    """By Bonferroni's bound."""
+    model, rows = evidence.model, evidence.surprising()
+    df = model.df_residual - 1 if model.loss.family.estimates_dispersion else np.inf
+    odd = 2 * evidence.design.size.observations * stdtr(df, -rows.sizes) < _SIGNIFICANT
+    return Surprising(rows.sizes[odd], rows.rows[odd], rows.residuals[odd], rows.copies[odd])
+
+
+def _outlier(evidence: Evidence, odd: Surprising) -> Iterator[_Finding]:
+    if not len(odd.rows):
+        return
+    target, n = evidence.design.target, evidence.design.size.observations
+    message = (
+        f"{quote(target.label)} is far from the fit in {_rows(odd.rows)} (studentized residual up "
+        f"to {odd.sizes[0]:.3g}). Check the data for a mistake, and fit again without to see what "
+        "changes."
+    )
+    gain = n * np.log1p(odd.sizes @ odd.sizes / n) - 2 * len(odd.rows) * np.log(n)
+    yield _Finding(gain, Notice("outlier", message, target.inputs.names))
+
+
+def _distribution(evidence: Evidence, shape: Shape, robust: bool) -> Iterator[Notice]:
+    if evidence.is_gaussian:
+        yield from _non_normality(evidence, shape)
+    elif not evidence.model.loss.family.estimates_dispersion and not robust:
+        yield from _overdispersion(evidence, shape)
+
+
+def _non_normality(evidence: Evidence, shape: Shape) -> Iterator[Notice]:
+    skew, excess = shape.skew_and_excess_kurtosis()
+    if shape.jarque_bera().p_value < 1e-6 and (abs(skew) > 1 or excess > 2):
+        yield Notice(
+            "non_normal_residuals",
+            f"The residuals are far from normal (skew {skew:.2g}, excess kurtosis {excess:.3g}), "
+            "so prediction intervals are unreliable, as are p-values on few rows. Transform the "
+            "target, or fit a `glm` of a fitting family.",
+            evidence.design.target.inputs.names,
+        )
+
+
+def _overdispersion(evidence: Evidence, shape: Shape) -> Iterator[Notice]:
+    df, chi_squared = evidence.model.df_residual, shape.sums[2]
+    if chi_squared > 1.5 * df and chdtrc(df, chi_squared) < _SIGNIFICANT and evidence.has_counts():
+        poisson = evidence.model.loss.family.name == "poisson"
+        other = ", or `family: negative_binomial`" if poisson else ""
+        yield Notice(
+            "overdispersion",
+            f"The target varies {chi_squared / df:.3g} times as much as the family allows, so the "
+            f"standard errors are too small. Set `covariance: hc3`{other}.",
+            evidence.design.target.inputs.names,
+        )
+
+
+def _rows(numbers: Ints) -> str:
+    return f"row {numbers[0]}" if len(numbers) == 1 else f"rows {quote_some(numbers.tolist())}"
