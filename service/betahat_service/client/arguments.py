@@ -24,15 +24,15 @@ def add_client_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
 
     fit = command("fit", "Fit a model to a file.")
     _add_file(fit)
-    response = fit.add_mutually_exclusive_group(required=True)
-    response.add_argument("formula", nargs="?", help='such as "price ~ area + city"')
-    response.add_argument("--target", metavar="COLUMN", help="model this by all other columns")
+    fit.add_argument(
+        "formula", help='such as "price ~ area + city", or "price ~ ." for all columns'
+    )
     fit.add_argument("--model", default="ols", metavar="TYPE", help="the type (default: ols)")
     fit.add_argument("--name", help="store the model as this name's next version")
     _add_fields(fit, "model.penalty=0.1 or weights=n")
 
     predict = command("predict", "Predict for each row of a file.")
-    predict.add_argument("ref", help="a model's ID, or name, name@3 or name@alias")
+    predict.add_argument("ref", help="a model's ID, a name, or name@3")
     _add_file(predict)
     _add_fields(predict, "interval=prediction")
 

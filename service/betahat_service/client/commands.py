@@ -37,7 +37,7 @@ def run(arguments: Namespace) -> int:
 
 
 def _fit(server: Connection, arguments: Namespace) -> Any:
-    request = _given(arguments, ("formula", "target", "name", "categorical"))
+    request = _given(arguments, ("formula", "name", "categorical"))
     request = _with_fields({"model": {"type": arguments.model}, **request}, arguments.fields)
     with server.temporary_dataset(arguments.file, _given(arguments, _READING)) as dataset:
         # The fit repeats the other warnings, for the columns that it uses.

@@ -30,7 +30,7 @@ class Connection:
             return response.json() if response.content else None
         except httpx.HTTPError as error:
             raise ClientError(
-                f"No answer from {self._server}: {error}. Start `betahat serve`, or give --url."
+                f"No answer from {self._server} ({error}). Start `betahat serve`, or give --url."
             ) from error
         except json.JSONDecodeError:
             raise ClientError(f"{self._server} is not a betahat server. Check --url.") from None

@@ -102,9 +102,9 @@ class CsvFile:
         )
 
     def _ragged(self, record: Record) -> DataError:
-        layout = self.layout
+        layout, n_cells = self.layout, len(record.cells)
         return DataError(
-            f"Line {record.line:,} has {len(record.cells):,} cells between "
+            f"Line {record.line:,} has {n_cells:,} cell{'s' * (n_cells > 1)} between "
             f"{quote(layout.delimiter)}, but the header on line {layout.header_line:,} has "
             f"{len(layout.header):,}. Mend or delete that line, and quote any cell that holds the "
             "separator; or give the right `delimiter`, `decimal` or `skip_rows`."

@@ -49,6 +49,8 @@ class CsvColumn:
         """Whether it holds numbers but for some cells, so that to call it text would mislead."""
         if self._keeps_text or not self.n_unread:
             return False
+        if len(self._words) == 1:  # such as a dash for a missing value, however common
+            return self._n_numbers > 0
         has_only_slips = len(self._words) <= _MOST_KINDS_OF_SLIP
         return self._n_numbers >= self._n_words * (1 if has_only_slips else 9)
 

@@ -53,6 +53,11 @@ def test_an_odd_cell_among_numbers_is_named(tmp_path, cell):
     assert column(tmp_path, ["1", "", cell], missing_values=(cell,)) == [1, None, None]
 
 
+def test_numbers_among_many_dashes_are_not_taken_for_levels(tmp_path):
+    with pytest.raises(DataError, match=r'line 2 has "-".*`missing_values`'):
+        column(tmp_path, ["-"] * 9 + ["1.5", "2"])
+
+
 def test_a_column_of_only_amounts_is_not_taken_for_levels(tmp_path):
     with pytest.raises(DataError, match=r'line 2 has "\$5". .* also in "share"'):
         upload(tmp_path, "price,share\n$5,1%\n$6.50,2%\n")
@@ -112,7 +117,7 @@ class TestManyBatches:
             ("", "TRUE", [None, True]),
             ("TRUE", "maybe", ["TRUE", "maybe"]),
             ("TRUE", "", [True, None]),
-            ("a", "1", ["a", "1"]),
+            ("a", "01", ["a", "01"]),
         ],
     )
     def test_a_late_cell_settles_the_early_ones(self, tmp_path, early, late, expected):

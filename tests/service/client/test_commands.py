@@ -1,0 +1,125 @@
+"""The `betahat` command against a real server."""
+
+import json
+import os
+import pty
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import pytest
+
+from tests.server import BETAHAT, Server, free_port, ok
+
+# y = 1 + 2x, and 10 more with 3+ rooms
+HOMES = "x;rooms;y\n0,5;2;2\n1;2;3\n2;3+;15\n3;3+;17\n4;2;9\n;2;1\n"
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("client") / "data") as running:
+        yield running
+
+
+@pytest.fixture
+def betahat(server, tmp_path):
+    (tmp_path / "homes.csv").write_text(HOMES)
+
+    def run(*arguments, status=0, stderr=subprocess.PIPE):
+        environment = {"BETAHAT_URL": server.url, "TERM": "xterm", "PYTHONUTF8": "1"}
+        result = subprocess.run(
+            [BETAHAT, *arguments],
+            cwd=tmp_path,
+            env=environment,
+            stdout=subprocess.PIPE,
+            stderr=stderr,
+            text=True,
+        )
+        assert result.returncode == status, result.stderr
+        assert ok(server.client.get("/v1/datasets"))["items"] == []
+        return result
+
+    return run
+
+
+def rows(output):
+    return [line.split() for line in output.splitlines()]
+
+
+def test_fit_predict_and_list(betahat, tmp_path):
+    fit = betahat("fit", "homes.csv", "--name", "homes", "y ~ .", "--categorical", "rooms")
+    assert ["rooms[3+]", "10"] in [row[:2] for row in rows(fit.stdout)]
+    assert "warning: 1 of 6 rows were dropped" in fit.stderr
+
+    (tmp_path / "new.csv").write_text("rooms,x\n02,1\n2,2.5\n")
+    predict = betahat("predict", "homes@1", "new.csv", "--set", "on_unusable=null")
+    assert rows(predict.stdout) == [
+        ["row", "prediction", "flags"],
+        ["0", "NA", "unseen_level:", "rooms"],
+        ["1", "6"],
+    ]
+
+    [header, model] = rows(betahat("models", "--name", "homes").stdout)
+    assert dict(zip(header, model, strict=True)).items() >= {("type", "ols"), ("n_rows", "5")}
+
+
+def test_set_reaches_the_spec_and_the_roles(betahat):
+    fields = ["model.penalty=0.5", "missing=impute", 'exclude=["rooms"]', "tags.by=me"]
+    options = ["--model", "lasso", "--categorical", "rooms", "--json"]
+    result = betahat("fit", "homes.csv", "y ~ .", *options, *(f"--set={f}" for f in fields))
+    model = json.loads(result.stdout)
+    assert (model["type"], model["penalty"]["value"], model["n_rows"]) == ("lasso", 0.5, 6)
+    assert [column["name"] for column in model["inputs"]] == ["x"]
+    assert model["tags"] == {"by": "me"}
+
+
+def test_control_characters_never_reach_the_terminal(betahat, tmp_path):
+    (tmp_path / "odd.csv").write_text("x,y\n1,a\n2,b\x1b[2J\n3,a\n4,b\x1b[2J\n")
+    betahat("fit", "odd.csv", "y ~ x", "--model", "logistic", "--name", "odd")
+    output = betahat("predict", "odd", "odd.csv").stdout
+    assert rows(output)[0] == ["row", "prediction", "probability_a", r"probability_b\x1b[2J"]
+    assert "\x1b" not in output
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["fit", "homes.csv", "y ~ x"], 'line 4 has "3+"'),
+        (["fit", "homes.csv", "y ~ room", "--categorical", "rooms"], 'Did you mean "rooms"'),
+        (["fit", "absent.csv", "y ~ x"], "absent.csv"),
+        (["fit", "homes.csv", "y ~ x", "--set", "formula.a=1"], "no object"),
+        (["predict", "absent", "homes.csv"], 'no model "absent"'),
+    ],
+)
+def test_a_failure_prints_its_cause_and_exits_with_1(betahat, arguments, message):
+    result = betahat(*arguments, status=1)
+    assert result.stderr.startswith("error: ")
+    assert message in result.stderr
+    assert not result.stdout
+
+
+def test_an_absent_server_is_named(betahat):
+    url = f"http://127.0.0.1:{free_port()}"
+    assert f"No answer from {url}" in betahat("models", "--url", url, status=1).stderr
+
+
+def test_a_long_upload_shows_progress_on_a_terminal(betahat, tmp_path):
+    (tmp_path / "long.csv").write_text(
+        "x,y,note\n" + "".join(f"{k},{k % 7},{'a' * 1000}\n" for k in range(11_000))
+    )
+    screen, terminal = pty.openpty()
+    with ThreadPoolExecutor(1) as pool:
+        shown = pool.submit(read_until_closed, screen)
+        try:
+            betahat("fit", "long.csv", "y ~ x", stderr=terminal)
+        finally:
+            os.close(terminal)
+    assert b"Uploading" in shown.result()
+
+
+def read_until_closed(descriptor):
+    shown = b""
+    with os.fdopen(descriptor, "rb", buffering=0) as screen, suppress(OSError):
+        while chunk := screen.read(4096):
+            shown += chunk
+    return shown
