@@ -5,18 +5,26 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
-from scipy.special import expit, logit, ndtr, ndtri
+from scipy.special import erfcx, expit, logit, ndtr, ndtri
 
 from betahat.arrays import Floats
 
 LinkName: TypeAlias = Literal["identity", "log", "logit", "probit", "cloglog", "inverse", "sqrt"]
 
+_DEEPEST = 680  # e to the minus this is still a number, with room to spare
+
 
 class Mean(NamedTuple):
+    """Where μ or 1 − μ would underflow, it and the derivatives are all raised by one factor.
+
+    A likelihood needs only their ratios and the logarithm, so it stays exact for a far-off row.
+    """
+
     mu: Floats
     rest: Floats  # 1 − μ, kept apart because a probability near 1 has lost its digits
     slope: Floats  # dμ/dη
     bend: Floats  # d²μ/dη²
+    raised: Floats | float = 0.0  # the logarithm of that factor
 
 
 @dataclass(frozen=True)
@@ -40,31 +48,37 @@ def _identity(eta: Floats) -> Mean:
     return Mean(eta, 1 - eta, np.ones_like(eta), np.zeros_like(eta))
 
 
-# The clips stop just short of where μ or 1 − μ would underflow to zero.
-
-
 def _log(eta: Floats) -> Mean:
-    mu = np.exp(np.maximum(eta, -700))
-    return Mean(mu, 1 - mu, mu, mu)
+    held = np.maximum(eta, -_DEEPEST)
+    mu = np.exp(held)
+    return Mean(mu, -np.expm1(held), mu, mu, held - eta)
 
 
 def _logit(eta: Floats) -> Mean:
-    odds = np.exp(np.clip(eta, -700, 700))
+    held = np.clip(eta, -_DEEPEST, _DEEPEST)
+    odds = np.exp(held)
     rest = 1 / (1 + odds)
     mu = odds * rest
-    return Mean(mu, rest, mu * rest, mu * rest * (rest - mu))
+    return Mean(mu, rest, mu * rest, mu * rest * (rest - mu), np.abs(eta - held))
 
 
 def _probit(eta: Floats) -> Mean:
-    eta = np.clip(eta, -37, 37)
-    density = np.exp(-(eta**2) / 2) / np.sqrt(2 * np.pi)
-    return Mean(ndtr(eta), ndtr(-eta), density, -eta * density)
+    # The smaller tail is the density times Mills's ratio, which cannot underflow.
+    mills = np.sqrt(np.pi / 2) * erfcx(np.abs(eta) / np.sqrt(2))
+    depth = eta**2 / 2
+    held = np.minimum(depth, _DEEPEST - 30)  # with room for the ratio
+    density = np.exp(-held) / np.sqrt(2 * np.pi)
+    tail = density * mills
+    mu, rest = np.where(eta < 0, (tail, 1 - tail), (1 - tail, tail))
+    return Mean(mu, rest, density, -eta * density, depth - held)
 
 
 def _cloglog(eta: Floats) -> Mean:
-    hazard = np.exp(np.clip(eta, -700, 6.5))
-    rest = np.exp(-hazard)
-    return Mean(-np.expm1(-hazard), rest, hazard * rest, hazard * rest * (1 - hazard))
+    hazard = np.exp(np.clip(eta, -_DEEPEST, 50))
+    held = np.minimum(hazard, _DEEPEST)
+    rest = np.exp(-held)
+    raised = np.maximum(hazard - held, -_DEEPEST - eta)
+    return Mean(-np.expm1(-held), rest, hazard * rest, hazard * rest * (1 - hazard), raised)
 
 
 def _inverse(eta: Floats) -> Mean:

@@ -46,10 +46,19 @@ class GlmLoss:
     def mean(self, eta: Floats) -> Mean:
         return LINKS[self.link].mean(eta)
 
+    def deviance(self, y: Floats, mean: Mean) -> Floats:
+        deviance = self.family.deviance(y, mean.mu, mean.rest)
+        if not np.any(mean.raised):
+            return deviance
+        # That far out, a deviance is flat or else linear in the logarithm of what was raised.
+        variance = self.family.variance(mean.mu, mean.rest)
+        rate = np.abs(residuals(y, mean)) * (np.minimum(mean.mu, mean.rest) / variance)
+        return deviance + np.where(mean.raised, 2 * rate * mean.raised, 0)
+
     def evaluate(self, y: Floats, eta: Floats) -> tuple[Floats, Floats]:
         mean, support = self.mean(eta[:, 0]), self.family.support
         allowed = (mean.mu > support.low) & (mean.rest > 1 - support.high)
-        losses = np.where(allowed, self.family.deviance(y, mean.mu, mean.rest) / 2, np.inf)
+        losses = np.where(allowed, self.deviance(y, mean) / 2, np.inf)
         ratio = mean.slope / self.family.variance(mean.mu, mean.rest)
         return losses, (-residuals(y, mean) * ratio)[:, None]
 
@@ -60,7 +69,7 @@ class GlmLoss:
         fisher = ratio * mean.slope
         if expected:
             return fisher
-        ratio_slope = mean.bend / variance - ratio**2 * self.family.variance_slope(mean.mu)
+        ratio_slope = mean.bend / variance - ratio * (ratio * self.family.variance_slope(mean.mu))
         return fisher - residuals(y, mean) * ratio_slope
 
     def hessian(self, batch: Batch, eta: Floats, *, expected: bool) -> Floats:
@@ -75,10 +84,21 @@ class GlmLoss:
     def indicators(self, y: Floats) -> Floats:
         return y[:, None]
 
+    @property
+    def mean_range(self) -> tuple[float, float]:
+        """What both the link and the family allow."""
+        (low, high), support = LINKS[self.link].limits, self.family.support
+        return max(low, support.low), min(high, support.high)
+
+    def room(self, mean: Mean) -> Floats:
+        """How far μ is from the nearer end of its range."""
+        low, high = self.mean_range
+        return np.minimum(mean.mu - low, mean.rest - (1 - high))
+
     def link_of(self, means: Floats) -> Floats:
-        link, support = LINKS[self.link], self.family.support
-        low, high = max(link.limits[0], support.low), min(link.limits[1], support.high)
-        return link.forward(np.where(means <= low, 0.1, np.where(means >= high, 0.9, means)))
+        low, high = self.mean_range
+        inside = np.where(means <= low, 0.1, np.where(means >= high, 0.9, means))
+        return LINKS[self.link].forward(inside)
 
     def margins(self, y: Floats, eta: Floats) -> Floats:
         low, high = LINKS[self.link].limits

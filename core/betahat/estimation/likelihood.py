@@ -1,13 +1,12 @@
 """Unpenalised maximum likelihood with its inference, for any loss."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import LinAlgError, block_diag, cholesky, null_space, solve_triangular
 
 from betahat import progress
-from betahat.arrays import Bools, Floats, row_kronecker, row_norms
+from betahat.arrays import Bools, Floats, row_kronecker
 from betahat.batch import Batch, affine, with_ones
 from betahat.blocks import mapped, total
 from betahat.design.design import Design
@@ -16,11 +15,12 @@ from betahat.inference.coefficients import Covariance
 from betahat.inference.diagnostics import Diagnostics
 from betahat.inference.examination import examine
 from betahat.inference.influence import WorkingModel
+from betahat.inference.information import Information
 from betahat.inference.sandwich import Inference, Scores, sandwich, working_scores
 from betahat.losses import GlmLoss, Loss, residuals
 from betahat.notices import Notice
 from betahat.results import Statistics
-from betahat.solvers import newton, separation
+from betahat.solvers import newton
 from betahat.solvers.newton import Objective, Optimum
 from betahat.solvers.triangle import Triangle, factor
 
@@ -78,36 +78,39 @@ def maximum_likelihood(design: Design, loss: Loss, inference: Inference) -> Esti
 def infer(
     problem: Orthonormal, optimum: Optimum, inference: Inference, extra_parameters: int = 0
 ) -> Estimate:
+    """`extra_parameters` were estimated outside the loss, and count in the criteria."""
     design, triangle, loss = problem.design, problem.triangle, problem.objective.loss
-    coefficients = optimum.point.theta @ problem.basis.T
+    coefficients, count = optimum.point.theta @ problem.basis.T, optimum.point.theta.size
     deviance = max(2 * design.size.weight * optimum.point.loss, 0)
-    df_residual = design.size.observations * loss.outputs - optimum.point.theta.size
-    upper, bread, diverging = _inverse_information(problem, optimum)
+    df_residual = design.size.observations * loss.outputs - count
+    information = Information.at(problem.objective, optimum.point, problem.basis)
+    bread = Covariance(information.root, information.unknown, np.inf)
 
-    model, dispersion, covariance = None, 1.0, bread
+    model, log_likelihood = None, -deviance / 2
     if isinstance(loss, GlmLoss):
         model = WorkingModel(loss, coefficients[0], bread.root, 1, deviance, df_residual)
+        log_likelihood = _log_likelihood(design, model)
         if loss.family.estimates_dispersion:
-            dispersion = _pearson(design, model) / df_residual if df_residual > 0 else np.nan
-            model = replace(model, dispersion=dispersion)
+            count += 1
+            model = replace(model, dispersion=_pearson_dispersion(design, model))
             bread = replace(bread, unknown=bread.unknown | (df_residual <= 0), df=df_residual)
-            covariance = replace(bread, root=bread.root * np.sqrt(dispersion))
-    if inference.covariance != "classical":
-        if model is None and inference.needs_leverage:
-            raise OptionError(
-                "With over two classes a row has no one leverage. Use `hc0`, `hc1` or `cluster`.",
-                "model.covariance",
-            )
+    dispersion = model.dispersion if model else 1.0
+    if inference.covariance == "classical":
+        covariance = replace(bread, root=bread.root * np.sqrt(dispersion))
+    else:
         scores = working_scores(model) if model else _class_scores(loss, coefficients, bread.root)
+        _require_leverage(model, inference)
         covariance = sandwich(design, inference, bread, scores)
 
-    trusted = optimum.converged and not bread.unknown.any()
-    if model is not None and trusted:
-        triangle = replace(triangle, upper=upper @ triangle.upper)
-    diagnostics, notices = examine(design, inference, triangle, model if trusted else None)
+    converged = optimum.converged and information.is_interior
+    if model and converged:
+        triangle = replace(triangle, upper=information.upper @ triangle.upper)
+    diagnostics, notices = examine(design, inference, triangle, model if converged else None)
+    if information.diverging.any():
+        notices.insert(0, _separation(design, information.diverging.reshape(coefficients.shape)))
+    elif not converged:
+        notices.insert(0, not_converged())
 
-    log_likelihood = -deviance / 2 if model is None else _log_likelihood(design, model)
-    estimated = extra_parameters + (model is not None and model.loss.family.estimates_dispersion)
     statistics = Statistics(
         df_model=loss.outputs * (triangle.rank - design.intercept),
         df_residual=df_residual,
@@ -115,16 +118,10 @@ def infer(
         null_deviance=null_deviance(problem.objective, design.intercept),
         dispersion=dispersion,
         iterations=optimum.iterations,
-        converged=optimum.converged and not diverging.any(),
-    )
-    statistics |= criteria(log_likelihood, optimum.point.theta.size + estimated, design)
-    failures = list(_separation(design, diverging.reshape(coefficients.shape)))
-    if not failures and not optimum.converged:
-        failures.append(not_converged())
+        converged=converged,
+    ) | criteria(log_likelihood, count + extra_parameters, design)
     reported = np.where(triangle.kept, coefficients, np.nan)
-    return Estimate(
-        coefficients, reported, covariance, statistics, diagnostics, (*failures, *notices)
-    )
+    return Estimate(coefficients, reported, covariance, statistics, diagnostics, tuple(notices))
 
 
 def criteria(log_likelihood: float, parameters: int, design: Design) -> Statistics:
@@ -150,40 +147,22 @@ def not_converged() -> Notice:
     )
 
 
-def _inverse_information(
-    problem: Orthonormal, optimum: Optimum
-) -> tuple[Floats, Covariance, Bools]:
-    """The information's Cholesky factor in θ, its inverse, and the coefficients that diverge.
-
-    Under separation, the inverse is over the directions that have a finite estimate.
-    """
-    objective, point = problem.objective, optimum.point
-    to_coefficients: Floats = block_diag(*[problem.basis] * objective.loss.outputs)
-    information = objective.hessian(point.theta, slice(None), expected=True)
-    finite = np.eye(len(information))
-    diverging = np.zeros(len(to_coefficients), np.bool_)
-    if len(information) and not separation.is_certainly_finite(objective, point, information):
-        free = separation.undetermined_directions(objective)
-        if free.size:
-            diverging = row_norms(to_coefficients @ free) > 1e-6 * row_norms(to_coefficients)
-            finite = null_space(free.T)
-    try:
-        upper = cholesky(finite.T @ information @ finite, check_finite=False)
-    except LinAlgError:  # a mean has reached the edge of its range
-        nothing = np.zeros((len(diverging), 0))
-        return finite, Covariance(nothing, ~np.zeros_like(diverging), np.inf), diverging
-    inverse = solve_triangular(upper, np.eye(len(upper)), check_finite=False)
-    root = to_coefficients @ (finite @ inverse) / np.sqrt(objective.weight)
-    return upper, Covariance(root, diverging, np.inf), diverging
+def _require_leverage(model: WorkingModel | None, inference: Inference) -> None:
+    if model is None and inference.needs_leverage:
+        raise OptionError(
+            "With over two classes a row has no one leverage. Use `hc0`, `hc1` or `cluster`.",
+            "model.covariance",
+        )
 
 
-def _pearson(design: Design, model: WorkingModel) -> float:
+def _pearson_dispersion(design: Design, model: WorkingModel) -> float:
     def chi_squared(batch: Batch) -> tuple[float]:
         mean = model.loss.mean(affine(batch.x, model.coefficients) + batch.offset)
         variance = model.loss.family.variance(mean.mu, mean.rest)
         return (float(batch.weights @ (residuals(batch.y, mean) ** 2 / variance)),)
 
-    return total(design.batches, chi_squared)[0]
+    df = model.df_residual
+    return total(design.batches, chi_squared)[0] / df if df > 0 else np.nan
 
 
 def _log_likelihood(design: Design, model: WorkingModel) -> float:
@@ -203,13 +182,12 @@ def _class_scores(loss: Loss, coefficients: Floats, root: Floats) -> Callable[[B
     return scores
 
 
-def _separation(design: Design, diverging: Bools) -> Iterator[Notice]:
-    if diverging.any():
-        names, columns = design.name(np.logical_or.reduce(diverging))
-        yield Notice(
-            "separation",
-            f"The features predict some rows perfectly, so no finite estimate exists for {names}: "
-            "the values shown are only where the fit stopped, and have no standard errors. Add a "
-            "`penalty`, merge rare levels, or remove a feature that gives the target away.",
-            columns,
-        )
+def _separation(design: Design, diverging: Bools) -> Notice:
+    names, columns = design.name(np.logical_or.reduce(diverging))
+    return Notice(
+        "separation",
+        f"The features predict some rows perfectly, so no finite estimate exists for {names}: the "
+        "values shown are only where the fit stopped, and have no standard errors. Add a "
+        "`penalty`, merge rare levels, or remove a feature that gives the target away.",
+        columns,
+    )

@@ -46,7 +46,7 @@ class WorkingModel:
         mean = self.loss.mean(eta)
         precision = np.sqrt(prior / family.variance(mean.mu, mean.rest))
         roots, raw = precision * mean.slope, residuals(batch.y, mean)
-        deviances = prior * np.maximum(family.deviance(batch.y, mean.mu, mean.rest), 0)
+        deviances = prior * np.maximum(self.loss.deviance(batch.y, mean), 0)
         q = affine(batch.x, self.root)
         leverage = np.minimum(np.einsum("ij,ij->i", q, q) * roots**2, 1)
         target, pearson = batch.y * precision, raw * precision

@@ -5,7 +5,7 @@ root·(Σ s·sᵀ)·rootᵀ.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -61,6 +61,8 @@ def sandwich(
     """`bread` is the classical covariance at dispersion 1."""
     n, rank = design.size.observations, bread.root.shape[1]
     unknown, df = bread.unknown, bread.df
+    if n <= rank:  # no residual is free to vary
+        return replace(bread, unknown=np.ones_like(unknown))
     if inference.cluster is None:
         meat, pinned = _row_meat(design, scores, _LEVERAGE_POWERS.get(inference.covariance, 0))
         meat *= n / (n - rank) if inference.covariance == "hc1" else 1
@@ -71,8 +73,11 @@ def sandwich(
         meat = sums.T @ sums * clusters / (clusters - 1) * (n - 1) / (n - rank)
         df = df if np.isinf(df) else clusters - 1
     values, vectors = eigh(meat, check_finite=False)
-    values[values < 1e-14 * values.max(initial=0)] = 0
-    return Covariance(bread.root @ (vectors * np.sqrt(values)), unknown, df)
+    sizes = np.sqrt(np.where(values > 1e-14 * values.max(initial=0), values, 0))
+    root = bread.root @ (vectors * sizes)
+    # No score moves the mean of a lone row or cluster, but its error is unknown rather than 0.
+    unmoved = row_norms(root) < 1e-9 * sizes.max(initial=0) * row_norms(bread.root)
+    return Covariance(root, unknown | unmoved, df)
 
 
 def _row_meat(
