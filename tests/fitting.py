@@ -46,7 +46,8 @@ def fit(spec, columns, *, block_rows=None, limits=LIMITS, **fields):
     default = {} if "formula" in fields else {"target": "y"}
     request = FitRequest.model_validate({"model": spec} | default | fields)
     estimator, rows = request.model.root.estimator(), table(columns, block_rows)
-    return train(estimator, rows, request.roles(), limits, keep_sample=request.keep_sample)
+    options = {"keep_sample": request.keep_sample, "conformal": request.conformal}
+    return train(estimator, rows, request.roles(), limits, **options)
 
 
 def predictions(model, columns, **wishes):

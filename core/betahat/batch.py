@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from betahat.arrays import Bools, Floats, Ints
-from betahat.blocks import Blocks, total
+from betahat.blocks import Blocks, spans, total
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +32,9 @@ class Batch:
             {column: codes[rows] for column, codes in self.groups.items()},
             self.cells[rows],
         )
+
+    def split(self, most_rows: int) -> "list[Batch]":
+        return [self.take(rows) for rows in spans(len(self.y), most_rows)]
 
     def where(self, keep: Bools) -> "list[Batch]":
         """The rows to keep, as no batch if there are none."""

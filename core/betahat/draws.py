@@ -4,6 +4,9 @@ import numpy as np
 
 from betahat.arrays import Floats, Ints
 
+# The first seed of each use, so that no two uses draw the same numbers.
+FOLDS, LANDMARKS, BAGGING, REPLICATES = range(1, 5)
+
 
 def uniform(rows: Ints, *seeds: int) -> Floats:
     """One number in [0, 1) a row: the SplitMix64 generator, read at each row's position."""

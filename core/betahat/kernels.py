@@ -44,6 +44,19 @@ class Kernel:
         return left @ np.column_stack([b, np.ones(len(b)), b_squares]).T
 
 
+@stored("kernel_features")
+class KernelFeatures:
+    """A row's kernel values with some rows of the training table."""
+
+    kernel: Kernel
+    centre: Floats
+    scale: Floats
+    anchors: Floats  # already centred and scaled
+
+    def __call__(self, x: Floats) -> Floats:
+        return self.kernel((x - self.centre) / self.scale, self.anchors)
+
+
 def _distances(a: Floats, b: Floats, power: Literal[1, 2]) -> Floats:
     from scipy.spatial.distance import cdist  # slow to import, and most servers never need it
 

@@ -12,6 +12,9 @@ class Limits:
     levels: int = 1_000
     design_columns: int = 100_000
     formula_characters: int = 10_000
+    members: int = 500
+    ensemble_depth: int = 3
+    analysis_fits: int = 10_000
 
     def fits(self, floats: float) -> bool:
         return 8 * floats <= self.memory_bytes

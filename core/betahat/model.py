@@ -1,25 +1,32 @@
 """A whole model, encoder and all, and how one is made from a table."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from betahat import progress
+from betahat.arrays import Floats
+from betahat.batch import Batch
 from betahat.blocks import Blocks, mapped, total
 from betahat.design.design import Design
 from betahat.design.encoder import Encoder
 from betahat.design.learning import learn_design
 from betahat.design.roles import MissingPolicy, Roles, WeightKind
 from betahat.design.target import Target
-from betahat.errors import DataError
+from betahat.errors import DataError, OptionError
 from betahat.limits import Limits
 from betahat.notices import Notice
 from betahat.protocols import Estimator
 from betahat.record import Fitted, Record, fitted_rows, record
 from betahat.results import Fit, Statistics
+from betahat.selection.conformal import Conformal
+from betahat.selection.folds import make_folds
 from betahat.solvers.moments import Spread
 from betahat.state import stored
 from betahat.table import Table
+
+_CONFORMAL_FOLDS = 10
 
 
 @stored("model")
@@ -29,6 +36,7 @@ class Model:
     intercept: bool
     fit: Fit
     record: Record
+    conformal: Conformal | None
     n_rows: int
     n_dropped: int
     missing: MissingPolicy
@@ -45,16 +53,29 @@ class Model:
 # Undefined figures are NaN by design, and what must be finite is checked where it is made.
 @np.errstate(all="ignore")
 def train(
-    estimator: Estimator, table: Table, roles: Roles, limits: Limits, *, keep_sample: bool = True
+    estimator: Estimator,
+    table: Table,
+    roles: Roles,
+    limits: Limits,
+    *,
+    keep_sample: bool = True,
+    conformal: bool = False,
 ) -> Model:
+    if conformal and estimator.needs.task != "regression":
+        raise OptionError("`conformal` is for regressions. Leave it out.", "conformal")
     with progress.stage(0, 0.15):
         learned = learn_design(table, roles, estimator.needs, limits)
     design = learned.design
-    with progress.stage(0.15, 0.9):
+    estimator.admit(design)
+    with progress.stage(0.15, 0.5 if conformal else 0.9):
         fit = estimator.fit(design)
+    with progress.stage(0.5 if conformal else 0.9, 0.9):
+        intervals = _calibrate(estimator, design, fit) if conformal else None
     with progress.stage(0.9, 1):
         fitted = fitted_rows(design, fit)
-        fit = replace(fit, statistics=_goodness(design, fit, fitted) | fit.statistics)
+        fit = replace(
+            fit, statistics=_goodness(design, fit, fitted) | fit.statistics, held_out=None
+        )
         kept = record(design, fit, fitted, keep_sample=keep_sample)
     return Model(
         design.encoder,
@@ -62,6 +83,7 @@ def train(
         design.intercept,
         fit,
         kept,
+        intervals,
         design.size.rows,
         learned.n_dropped,
         roles.missing,
@@ -72,6 +94,19 @@ def train(
     )
 
 
+def _calibrate(estimator: Estimator, design: Design, fit: Fit) -> Conformal:
+    if fit.held_out is not None:
+        return Conformal.of(design, fit.family, fit.held_out())
+    folds = make_folds(design, _CONFORMAL_FOLDS, None, seed=0)
+
+    def without(fold: int) -> Callable[[Batch], Floats]:
+        predictor = estimator.fit(folds.training(replace(design, examined=False), fold)).predictor
+        return lambda batch: predictor(batch.x, batch.offset)
+
+    by_fold = progress.each(without, range(folds.count))
+    return Conformal.of(design, fit.family, folds.predict(design, by_fold))
+
+
 def _goodness(design: Design, fit: Fit, fitted: Blocks[Fitted]) -> Statistics:
     """The statistics that any model has, for a type that does not give its own."""
     (deviance,) = total(fitted, lambda block: (float(block.batch.copies @ block.residuals**2),))
@@ -80,7 +115,7 @@ def _goodness(design: Design, fit: Fit, fitted: Blocks[Fitted]) -> Statistics:
             "The fit overflows 64-bit arithmetic. Bring the columns and the penalty to units "
             "nearer 1."
         )
-    if design.classes or "null_deviance" in fit.statistics:
+    if design.classes or "null_deviance" in fit.statistics or fit.family.name != "gaussian":
         return Statistics(deviance=deviance)
     spread = Spread.of(mapped(design.batches, lambda batch: replace(batch, x=batch.x[:, :0])))
     squares = spread.deviation[0] ** 2 + (0 if design.intercept else spread.mean[0] ** 2)

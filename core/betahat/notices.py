@@ -1,5 +1,7 @@
 """Warnings about a table or a model. They are data in the reply, never Python warnings."""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Literal, TypeAlias
 
 from betahat.state import stored
@@ -29,3 +31,12 @@ class Notice:
     code: Code
     message: str  # says what to do next
     columns: tuple[str, ...] = ()
+
+
+def about_predictions(notices: Iterable[Notice], where: str) -> list[Notice]:
+    """Of many fits that only predict, the first warning of each kind that bears on that."""
+    first: dict[Code, Notice] = {}
+    for notice in notices:
+        if notice.code in ("not_converged", "penalty_at_edge", "separation"):
+            first.setdefault(notice.code, replace(notice, message=f"{where}: {notice.message}"))
+    return list(first.values())

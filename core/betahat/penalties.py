@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
 Convention: TypeAlias = Literal["standard", "glmnet", "sklearn", "mean_loss", "sum_loss"]
+Rule: TypeAlias = Literal["min", "one_se"]
 
 
 class Strength(NamedTuple):
@@ -24,15 +25,35 @@ class Habits:
 
 
 @dataclass(frozen=True)
+class Tuning:
+    """With neither `folds` nor `fold_column`, each row is left out in turn."""
+
+    folds: int | None = None
+    fold_column: str | None = None
+    seed: int = 0
+    rule: Rule = "min"
+
+
+@dataclass(frozen=True)
 class Penalisation:
-    value: float
-    l1_ratio: float
+    """Without `tuning`, there is one value and one ratio. No values ask for an automatic grid."""
+
+    values: tuple[float, ...]
+    l1_ratios: tuple[float, ...]
     standardize: bool
     convention: Convention
     habits: Habits
+    tuning: Tuning | None = None
 
-    def strength(self, weight: float, y_deviation: float) -> Strength:
-        l1, l2 = self.value * self.l1_ratio, self.value * (1 - self.l1_ratio)
+    @property
+    def groups(self) -> tuple[str, ...]:
+        column = None if self.tuning is None else self.tuning.fold_column
+        return () if column is None else (column,)
+
+    def strength(
+        self, value: float, l1_ratio: float, weight: float, y_deviation: float
+    ) -> Strength:
+        l1, l2 = value * l1_ratio, value * (1 - l1_ratio)
         convention, habits = self.convention, self.habits
         if convention == "glmnet" and habits.glmnet_scales:
             l2 /= y_deviation or 1

@@ -1,6 +1,5 @@
 """Predictions of a stored model for new rows."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,12 +8,12 @@ from betahat.arrays import Bools, Floats, Ints
 from betahat.blocks import Blocks, block_rows
 from betahat.design.census import read_weights
 from betahat.design.encoder import INTERCEPT
-from betahat.design.names import Names
+from betahat.design.names import Names, match_columns
 from betahat.design.screening import Policies, Policy, Screened, screen
 from betahat.errors import DataError, OptionError, UnavailableError, quote
 from betahat.metrics import decide
 from betahat.model import Model
-from betahat.predictors import Explains, GivesIntervals, IntervalKind, no_intervals
+from betahat.predictors import Explains, GivesIntervals, HasMembers, IntervalKind, no_intervals
 from betahat.results import Decision
 from betahat.table import Frame, Table
 
@@ -28,6 +27,7 @@ class Wishes:
     level: float | None = None
     threshold: float | None = None
     explain: bool = False
+    spread: bool = False
 
 
 @dataclass(slots=True)
@@ -39,6 +39,7 @@ class Predicted:
     flags: Ints | None
     classes: Ints | None = None
     bounds: tuple[Floats, Floats] | None = None
+    spread: Floats | None = None
     contributions: Floats | None = None  # in the order of `contribution_names`
 
 
@@ -66,6 +67,8 @@ def predict(model: Model, table: Table, wishes: Wishes) -> Blocks[Predicted]:
                 bounds = _interval(model, screened, row_weights, wishes.interval, wishes.level)
                 finite(np.column_stack(bounds), frame, screened, "interval")
                 predicted.bounds = bounds
+            if wishes.spread:
+                predicted.spread = finite(_spread(model, screened, predicted), frame, screened)
             if wishes.explain:
                 predicted.contributions = _contributions(model, screened)
         return predicted
@@ -73,24 +76,6 @@ def predict(model: Model, table: Table, wishes: Wishes) -> Blocks[Predicted]:
     most_rows = block_rows(model.encoder.width)
     frames = table.read(names if weights is None else [*names, weights])
     return frames.flat_map(lambda frame: map(of_frame, frame.split(most_rows)))
-
-
-def match_columns(table: Table, wanted: Sequence[str]) -> Sequence[str]:
-    """The table's own names for the model's columns."""
-    if table.names == wanted:
-        return wanted
-    names = Names(table.names)
-    matched = []
-    for name in wanted:
-        found = names.find(name)
-        if found is None or (found != name and found in wanted):  # "x" cannot also stand for "X"
-            if not table.sparse:
-                others = Names([other for other in table.names if other not in set(wanted)])
-                hint = others.hint(name) if others.names else "Add it."
-                raise DataError(f"The model needs a column {quote(name)}, which is absent. {hint}")
-            found = name
-        matched.append(found)
-    return matched
 
 
 def weights_column(model: Model, table: Table) -> str | None:
@@ -138,6 +123,21 @@ def _contributions(model: Model, screened: Screened) -> Floats:
     return np.column_stack([*constant, *terms, *offset])
 
 
+def _spread(model: Model, screened: Screened, predicted: Predicted) -> Floats:
+    """Among the members: of their predictions, or of their probability of the predicted class."""
+    predictor = model.fit.predictor
+    if not isinstance(predictor, HasMembers):
+        raise UnavailableError(
+            "Only an `ensemble` has a `spread`. Fit one of this model.", "spread"
+        )
+    squares = np.zeros_like(predicted.values)
+    for member in predictor.members:
+        squares += np.square(member(screened.x, screened.offset) - predicted.values)
+    if predicted.classes is not None:
+        squares = squares[np.arange(len(squares)), predicted.classes]
+    return np.sqrt(squares / len(predictor.members))
+
+
 def _interval(
     model: Model,
     screened: Screened,
@@ -146,11 +146,13 @@ def _interval(
     level: float | None,
 ) -> tuple[Floats, Floats]:
     predictor = model.fit.predictor
-    if not isinstance(predictor, GivesIntervals):
-        raise no_intervals()
     if level is None:
         level = model.fit.coefficients.level if model.fit.coefficients else 0.95
     weights = np.ones(len(screened.x)) if weights is None else weights
+    if kind == "prediction" and model.conformal is not None:
+        return model.conformal.interval(predictor(screened.x, screened.offset), weights, level)
+    if not isinstance(predictor, GivesIntervals):
+        raise no_intervals()
     return predictor.interval(screened.x, screened.offset, weights, kind, level)
 
 

@@ -3,6 +3,7 @@
 Code that wants more than predictions asks whether a predictor has that capability.
 """
 
+from functools import cached_property, reduce
 from typing import Literal, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
@@ -13,12 +14,13 @@ from betahat.batch import affine
 from betahat.blocks import spans
 from betahat.errors import UnavailableError
 from betahat.inference.coefficients import Covariance
-from betahat.kernels import Kernel
+from betahat.kernels import KernelFeatures
 from betahat.links import LINKS, LinkName
 from betahat.state import stored
 
 IntervalKind: TypeAlias = Literal["confidence", "prediction"]
 
+_CALL_COST = 200  # a Python call, shared among some hundred rows
 _KERNEL_CELLS = 2**18  # of kernel values at a time, which then stay in the processor's cache
 
 
@@ -45,10 +47,17 @@ class Explains(Protocol):
         """Of the one linear predictor, intercept first."""
 
 
+@runtime_checkable
+class HasMembers(Protocol):
+    @property
+    def members(self) -> tuple[Predictor, ...]:
+        """It predicts their plain average."""
+
+
 def no_intervals() -> UnavailableError:
     return UnavailableError(
-        "This model has no standard errors, and so no intervals. Fit `ols`, or a `logistic` of "
-        "two classes or a `glm` without a penalty.",
+        "This model has no standard errors, and so no exact intervals. Fit `ols`, or a plain `glm` "
+        "or `logistic` of two classes. With `conformal`, any regression has prediction intervals.",
         "interval",
     )
 
@@ -84,7 +93,9 @@ class Linear:
         if kind == "prediction":
             if self.sigma is None:
                 raise UnavailableError(
-                    'Only `ols` has exact prediction intervals. Ask for "confidence".', "interval"
+                    'Only `ols` has exact prediction intervals. Ask for "confidence", or fit a '
+                    "regression with `conformal`.",
+                    "interval",
                 )
             error = np.hypot(error, self.sigma / np.sqrt(weights))
         eta, reach = affine(x, self.coefficients) + offset, self.covariance.critical(level) * error
@@ -129,19 +140,6 @@ class Softmax:
         return softmax(affine(x, self.by_class), axis=1)
 
 
-@stored("kernel_features")
-class KernelFeatures:
-    """A row's kernel values with some rows of the training table."""
-
-    kernel: Kernel
-    centre: Floats
-    scale: Floats
-    anchors: Floats  # already centred and scaled
-
-    def __call__(self, x: Floats) -> Floats:
-        return self.kernel((x - self.centre) / self.scale, self.anchors)
-
-
 @stored("kernel_machine")
 class KernelMachine:
     features: KernelFeatures
@@ -156,3 +154,15 @@ class KernelMachine:
         step = max(_KERNEL_CELLS // len(self.features.anchors), 16)
         parts = [self.head(self.features(x[rows]), offset[rows]) for rows in spans(len(x), step)]
         return np.concatenate(parts)
+
+
+@stored("average")
+class Average:
+    members: tuple[Predictor, ...]
+
+    @cached_property
+    def cost(self) -> int:
+        return sum(member.cost + _CALL_COST for member in self.members)
+
+    def __call__(self, x: Floats, offset: Floats) -> Floats:
+        return reduce(np.add, (member(x, offset) for member in self.members)) / len(self.members)

@@ -1,14 +1,22 @@
 """What a model type hands back from a fit."""
 
+from collections.abc import Callable
 from dataclasses import field
-from typing import Any, TypedDict
+from typing import Any, TypeAlias, TypedDict
 
+from betahat.arrays import Floats
+from betahat.batch import Batch
+from betahat.blocks import Blocks
 from betahat.families import Family, Gaussian
 from betahat.inference.coefficients import Coefficients
 from betahat.inference.diagnostics import Diagnostics
 from betahat.notices import Notice
 from betahat.predictors import Predictor
+from betahat.selection.path import Path
 from betahat.state import stored
+
+# Makes each training row's prediction by a fit that did not see it.
+HeldOut: TypeAlias = Callable[[], Blocks[tuple[Batch, Floats]]]
 
 
 class Statistics(TypedDict, total=False):
@@ -37,6 +45,7 @@ class Statistics(TypedDict, total=False):
 class AppliedPenalty:
     value: float
     l1_ratio: float
+    gamma: float | None
     glmnet: dict[str, Any] | None  # that tool's arguments for the same fit
     sklearn: dict[str, Any] | None
 
@@ -56,6 +65,8 @@ class Fit:
     coefficients: Coefficients | None = None
     penalty: AppliedPenalty | None = None
     diagnostics: Diagnostics | None = None
+    path: Path | None = None
+    held_out: HeldOut | None = None  # on the folds of its tuning; dropped before it is stored
     family: Family = field(default_factory=Gaussian)  # measures a regression's errors
     decision: Decision = field(default_factory=Decision)
     notices: tuple[Notice, ...] = ()

@@ -13,7 +13,9 @@ from betahat_service.storage.blobs import Blobs
 from betahat_service.storage.database import Database
 from betahat_service.storage.registry import Registry
 
-_TASK_MODULES = [f"betahat_service.tasks.{name}" for name in ("fitting", "inspecting", "scoring")]
+_TASK_MODULES = [
+    f"betahat_service.tasks.{name}" for name in ("analysing", "fitting", "inspecting", "scoring")
+]
 
 
 @dataclass(frozen=True)

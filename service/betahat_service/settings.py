@@ -35,11 +35,20 @@ class Settings(BaseSettings):
     max_levels: PositiveInt = Limits.levels
     max_design_columns: PositiveInt = Limits.design_columns
     max_formula_length: PositiveInt = Limits.formula_characters
+    max_members: PositiveInt = Limits.members
+    max_ensemble_depth: PositiveInt = Limits.ensemble_depth
+    max_analysis_fits: PositiveInt = Limits.analysis_fits
 
     @cached_property
     def limits(self) -> Limits:
         return Limits(
-            self.max_fit_memory, self.max_levels, self.max_design_columns, self.max_formula_length
+            self.max_fit_memory,
+            self.max_levels,
+            self.max_design_columns,
+            self.max_formula_length,
+            self.max_members,
+            self.max_ensemble_depth,
+            self.max_analysis_fits,
         )
 
     @property

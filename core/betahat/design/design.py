@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from betahat.arrays import Bools, Floats
+from betahat.arrays import Bools
 from betahat.batch import Batches, Size
-from betahat.blocks import total
 from betahat.design.encoder import INTERCEPT, Encoder
 from betahat.design.target import Target
 from betahat.errors import quote_some
@@ -24,6 +23,7 @@ class Design:
     intercept: bool
     groups: Mapping[str, Sequence[Label]]  # by column: the labels that the batches' codes index
     limits: Limits
+    examined: bool = True  # false for a fit of which only the predictions are wanted
 
     @property
     def width(self) -> int:
@@ -35,14 +35,8 @@ class Design:
 
     def on(self, batches: Batches) -> "Design":
         """The same columns over other rows, such as a fold or a resample."""
+        batches = self.limits.keep(batches, self.size.rows * self.width)
         return replace(self, batches=batches, size=Size.of(batches))
-
-    def class_weights(self) -> Floats:
-        count = len(self.classes)
-        (weights,) = total(
-            self.batches, lambda b: (np.bincount(b.y.astype(np.intp), b.weights, count),)
-        )
-        return weights.astype(np.float64)
 
     def name(self, coefficients: Bools) -> tuple[str, tuple[str, ...]]:
         """Some coefficients' names for a message, and the inputs that they come from."""

@@ -11,11 +11,23 @@ from betahat.design.levels import spell
 from betahat.design.names import Names
 from betahat.errors import OptionError, quote, quote_some
 from betahat.families import Binomial
-from betahat.inference.coefficients import Covariance
+from betahat.inference.coefficients import Coefficients, Covariance
 from betahat.losses import GlmLoss, Loss, SoftmaxLoss
 from betahat.predictors import Linear, LogOdds, Predictor, Softmax
 from betahat.results import Decision
 from betahat.table import Label
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """What the user said of two classes, if anything."""
+
+    positive: Label | None = None
+    threshold: float | None = None
+
+
+def outputs_of(design: Design, *, baseline: bool) -> int:
+    return 1 if len(design.classes) == 2 else len(design.classes) - baseline
 
 
 @dataclass(frozen=True)
@@ -27,10 +39,8 @@ class Classes:
     baseline: bool  # whether the first of several classes has no coefficients of its own
 
     @classmethod
-    def of(
-        cls, design: Design, positive: Label | None, threshold: float | None, *, baseline: bool
-    ) -> "Classes":
-        classes = design.classes
+    def of(cls, design: Design, labelling: Labelling, *, baseline: bool) -> "Classes":
+        classes, positive, threshold = design.classes, labelling.positive, labelling.threshold
         if len(classes) > 2:
             for field, given in (
                 ("model.positive_class", positive is not None),
@@ -71,15 +81,15 @@ class Classes:
         return SoftmaxLoss(len(self.design.classes), self.baseline)
 
     @property
-    def with_coefficients(self) -> tuple[Label, ...] | None:
-        return None if self.are_two else self.design.classes[self.baseline :]
-
-    @property
     def settled(self) -> dict[str, Label]:
         if not self.are_two:
             return {}
         positive = self.design.classes[self.decision.positive]
         return {"positive_class": positive, "threshold": self.decision.threshold}
+
+    def coefficients(self, estimates: Floats) -> Coefficients:
+        labels = None if self.are_two else self.design.classes[self.baseline :]
+        return Coefficients(estimates, self.design.intercept, labels, are_log_ratios=True)
 
     def predictor(self, coefficients: Floats, covariance: Covariance | None = None) -> Predictor:
         if self.are_two:

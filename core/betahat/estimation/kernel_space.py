@@ -1,26 +1,81 @@
-"""The space in which a kernel model measures its rows."""
+"""What the kernel types share: where their functions are anchored, and what that may cost."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from math import isqrt
 
 import numpy as np
 
 from betahat.arrays import Floats
+from betahat.blocks import top
 from betahat.design.design import Design
-from betahat.kernels import Kernel, KernelName
-from betahat.predictors import KernelFeatures
+from betahat.draws import LANDMARKS, uniform
+from betahat.kernels import Kernel, KernelFeatures, KernelName
+from betahat.penalties import Penalisation
+from betahat.selection.validation import P, Setting
 from betahat.solvers.moments import Spread
+
+_FLOATS_PER_PAIR = 12  # of landmarks: their moments, eigenvectors and the like
 
 
 @dataclass(frozen=True)
-class KernelOptions:
+class KernelSpace:
     name: KernelName
-    gamma: float | None
+    gammas: tuple[float, ...]  # none for the default
     degree: int
     coef0: float
+    landmarks: int | None
+    seed: int
 
-    def on(self, design: Design) -> Kernel:
-        gamma = 1 / max(design.width, 1) if self.gamma is None else self.gamma
-        return Kernel(self.name, gamma, self.degree, self.coef0)
+    def is_exact(self, design: Design) -> bool:
+        return self.landmarks is None or self.landmarks >= design.size.rows
+
+    def admit(self, design: Design, exact_floats: float, outputs: int = 1) -> None:
+        """`exact_floats` is what an exact fit takes for each pair of rows."""
+        rows, limits = design.size.rows, design.limits
+        per_pair = _FLOATS_PER_PAIR * outputs**2
+        if self.is_exact(design):
+            work = f"An exact kernel fit of {rows:,} rows"
+            floats = rows * (exact_floats * rows + 5 * design.width)
+        else:
+            assert self.landmarks is not None
+            work = f"A kernel fit with {self.landmarks:,} landmarks"
+            floats = self.landmarks * (per_pair * self.landmarks + 5 * design.width)
+        # The positive root of per_pair·m² + 5·width·m = the limit.
+        linear = 5 * design.width
+        most = (isqrt(linear**2 + 4 * per_pair * (limits.memory_bytes // 8)) - linear) // (
+            2 * per_pair
+        )
+        limits.require_memory(
+            floats, work, f"Set `landmarks`: up to {min(most, rows - 1):,} would fit."
+        )
+
+    def settings(
+        self, design: Design, penalisation: Penalisation, pose: Callable[[Kernel, Design], P]
+    ) -> list[Setting[P]]:
+        kernels = [
+            Kernel(self.name, gamma, self.degree, self.coef0)
+            for gamma in self.gammas or [1 / max(design.width, 1)]
+        ]
+        return [
+            Setting(
+                penalisation,
+                0,
+                partial(pose, kernel),
+                gamma=None if kernel.name == "linear" else kernel.gamma,
+                is_kernel=True,
+            )
+            for kernel in kernels
+        ]
+
+    def settled(self, setting: Setting[P]) -> dict[str, float]:
+        return {} if self.gammas or setting.gamma is None else {"gamma": setting.gamma}
+
+    def draw_landmarks(self, design: Design) -> Floats:
+        """Uniformly from the rows, or all of them for an exact fit."""
+        count = self.landmarks or design.size.rows
+        return top(design.batches, lambda b: (uniform(b.rows, LANDMARKS, self.seed), b.x), count)[1]
 
 
 def anchored_at(

@@ -36,12 +36,6 @@ class Orthonormal:
 
     @classmethod
     def of(cls, design: Design, loss: Loss) -> "Orthonormal":
-        count = loss.outputs * (design.width + 1)
-        design.limits.require_memory(
-            10 * count**2,
-            f"An unpenalised fit of {count:,} coefficients",
-            "Use fewer features, or a `penalty` with an `l1_ratio` of 1.",
-        )
         triangle = Triangle.of(factor(design.batches, design.intercept))
         basis = triangle.root() * np.sqrt(design.size.weight)
         rotated = mapped(design.batches, lambda batch: replace(batch, x=affine(batch.x, basis)))
@@ -65,6 +59,15 @@ class Estimate:
     statistics: Statistics
     diagnostics: Diagnostics
     notices: tuple[Notice, ...]
+
+
+def admit_unpenalised(design: Design, outputs: int) -> None:
+    count = outputs * (design.width + 1)
+    design.limits.require_memory(
+        10 * count**2,
+        f"An unpenalised fit of {count:,} coefficients",
+        "Use fewer features, or a `penalty` with an `l1_ratio` of 1.",
+    )
 
 
 def maximum_likelihood(design: Design, loss: Loss, inference: Inference) -> Estimate:
@@ -143,7 +146,8 @@ def not_converged() -> Notice:
     return Notice(
         "not_converged",
         "The fit stopped short of its optimum, so its figures are not to be trusted. The optimum "
-        "may lie where a mean leaves its range: use the default link, or a (larger) penalty.",
+        "may lie where a mean leaves its range, or a cell may be wildly out of scale. Check the "
+        "columns' ranges, and use the default link or a (larger) penalty.",
     )
 
 

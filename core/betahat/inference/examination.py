@@ -19,7 +19,7 @@ def examine(
     vif, condition = variance_inflation(triangle), condition_number(triangle.upper)
     first = list(aliased_notices(design, triangle))
     last = [*collinearity_notices(design, triangle, vif), *few_clusters_notices(design, inference)]
-    evidence = model and Evidence.of(design, triangle, model)
+    evidence = Evidence.of(design, triangle, model) if model and design.examined else None
     if not evidence:
         return Diagnostics(vif, condition, {}), first + last
     diagnostics = Diagnostics(vif, condition, evidence.tests(), evidence.influential(), model)

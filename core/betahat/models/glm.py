@@ -1,7 +1,6 @@
 """Generalised linear models, plain or penalised."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -10,8 +9,15 @@ from betahat.blocks import collect
 from betahat.design.design import Design
 from betahat.design.roles import Needs
 from betahat.estimation.equivalents import Arguments, Equivalents
-from betahat.estimation.likelihood import Estimate, Orthonormal, infer, maximum_likelihood
-from betahat.estimation.penalised import Shrunk, glm_problem, shrink
+from betahat.estimation.likelihood import (
+    Estimate,
+    Orthonormal,
+    admit_unpenalised,
+    infer,
+    maximum_likelihood,
+)
+from betahat.estimation.penalised import Shrunk, shrink, shrink_at
+from betahat.estimation.penalised_likelihood import admit_penalised, glm_fit, glm_settings
 from betahat.estimation.theta import estimate_theta
 from betahat.families import Family, NegativeBinomial, Poisson, PowerFamily, Tweedie
 from betahat.inference.coefficients import Coefficients
@@ -21,8 +27,9 @@ from betahat.losses import GlmLoss
 from betahat.notices import Notice
 from betahat.penalties import Habits, Penalisation
 from betahat.predictors import Linear
-from betahat.results import AppliedPenalty, Fit, Statistics
+from betahat.results import Fit, Statistics
 from betahat.solvers.newton import Optimum
+from betahat.solvers.penalised_glm import GlmProblem
 
 GLM = Habits()
 
@@ -37,7 +44,13 @@ class Glm:
 
     @property
     def needs(self) -> Needs:
-        return Needs("regression", self.intercept, self.inference.groups)
+        return Needs("regression", self.intercept, (self.penalisation or self.inference).groups)
+
+    def admit(self, design: Design) -> None:
+        if self.penalisation is None:
+            admit_unpenalised(design, 1)
+        else:
+            admit_penalised(design, self.penalisation, 1)
 
     def fit(self, design: Design) -> Fit:
         family, target = self.family or NegativeBinomial(1), design.target.label
@@ -84,30 +97,35 @@ class Glm:
         return family, infer(final, optimum, self.inference, extra_parameters=1), notices
 
     def _fit_penalised(self, design: Design, penalisation: Penalisation) -> Fit:
-        def solve(family: Family, _last: Shrunk | None = None) -> tuple[Shrunk, Floats]:
-            pose = partial(glm_problem, loss=GlmLoss(family, self.link))
-            shrunk = shrink(design, penalisation, pose)
-            return shrunk, shrunk.coefficients[0]
+        def under(family: Family) -> Shrunk[GlmProblem]:
+            loss = GlmLoss(family, self.link)
+            return shrink(design, glm_settings(penalisation, loss), loss)
 
         notices: list[Notice] = []
         if (family := self.family) is None:
-            family, shrunk, notices = estimate_theta(design, self.link, solve)
-        else:
-            shrunk, _ = solve(family)
-        penalty = AppliedPenalty(
-            penalisation.value,
-            penalisation.l1_ratio,
+            # Deviances under different θ do not compare, so θ is found at one penalty, then held.
+            family, notices = self._theta_at(under(NegativeBinomial(1)))
+        shrunk = under(family)
+        fit = glm_fit(
+            shrunk,
+            Linear(shrunk.coefficients[0], self.link),
             shrunk.equivalents.glmnet(_r_family(family, self.link)),
             _tweedie_regressor(shrunk.equivalents, family, self.link),
         )
-        return Fit(
-            Linear(shrunk.coefficients[0], self.link),
-            shrunk.statistics,
-            self._coefficients(design, shrunk.coefficients),
-            penalty,
-            family=family,
-            notices=(*notices, *shrunk.notices),
+        coefficients = self._coefficients(design, shrunk.coefficients)
+        return replace(
+            fit, coefficients=coefficients, family=family, notices=(*notices, *fit.notices)
         )
+
+    def _theta_at(self, pilot: Shrunk[GlmProblem]) -> tuple[Family, list[Notice]]:
+        penalisation = replace(pilot.setting.penalisation, l1_ratios=(pilot.setting.l1_ratio,))
+
+        def solve(family: NegativeBinomial, _last: object) -> tuple[bool, Floats]:
+            [setting] = glm_settings(penalisation, GlmLoss(family, self.link))
+            return True, shrink_at(pilot.design, setting, pilot.value).coefficients[0]
+
+        family, _, notices = estimate_theta(pilot.design, self.link, solve)
+        return family, notices
 
     def _coefficients(self, design: Design, estimates: Floats) -> Coefficients:
         ratios = self.link in ("log", "logit")

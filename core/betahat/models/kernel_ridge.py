@@ -1,17 +1,24 @@
 """Ridge regression in the feature space of a kernel."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from betahat.blocks import gather
 from betahat.design.design import Design
 from betahat.design.roles import Needs
-from betahat.estimation.equivalents import Equivalents
-from betahat.estimation.kernel_space import KernelOptions, anchored_at
+from betahat.estimation.kernel_space import KernelSpace, anchored_at
+from betahat.estimation.penalised import shrink
+from betahat.families import Gaussian
+from betahat.kernels import Kernel
+from betahat.losses import GlmLoss
 from betahat.penalties import Habits, Penalisation
 from betahat.predictors import KernelMachine, Linear
-from betahat.results import AppliedPenalty, Fit, Statistics
-from betahat.solvers.kernel_system import solve_kernel_ridge
+from betahat.results import Fit
+from betahat.solvers.kernel_system import KernelRidgeProblem
 from betahat.solvers.moments import Spread
+from betahat.solvers.nystrom import Nystrom, NystromProblem
+from betahat.solvers.ridge import RidgeProblem
 
 KERNEL_RIDGE = Habits(squared_error=True, sklearn_sums=True)
 
@@ -20,43 +27,43 @@ KERNEL_RIDGE = Habits(squared_error=True, sklearn_sums=True)
 class KernelRidge:
     intercept: bool
     penalisation: Penalisation
-    kernel: KernelOptions
+    space: KernelSpace
 
     @property
     def needs(self) -> Needs:
-        return Needs("regression", self.intercept)
+        return Needs("regression", self.intercept, self.penalisation.groups)
+
+    def admit(self, design: Design) -> None:
+        self.space.admit(design, exact_floats=1.1 if self.penalisation.tuning is None else 4.5)
 
     def fit(self, design: Design) -> Fit:
-        rows, weight = design.size.rows, design.size.weight
-        design.limits.require_memory(
-            rows * (1.1 * rows + 5 * design.width),
-            f"The kernel matrix of {rows:,} rows",
-            "Send fewer rows.",
-        )
-        standardize, kernel = self.penalisation.standardize, self.kernel.on(design)
-        spread = Spread.of(design.batches)
-        x, y, weights = gather(design.batches, lambda b: (b.x, b.y - b.offset, b.weights))
-        features = anchored_at(
-            x, kernel, spread, standardize=standardize, intercept=design.intercept
-        )
-        strength = self.penalisation.strength(weight, spread.deviation[-1])
-        ridge = strength.l2 * weight
-        dual = solve_kernel_ridge(kernel, features.anchors, y, weights, ridge, design.intercept)
+        settings = self.space.settings(design, self.penalisation, self._pose)
+        shrunk = shrink(design, settings, GlmLoss(Gaussian(), "identity"))
+        features, same = shrunk.problem.features, shrunk.equivalents
+        sklearn = None
+        if self.space.is_exact(design) and not design.intercept:  # KernelRidge has no intercept
+            kernel = features.kernel
+            sklearn = same.sklearn(
+                alpha=same.total * same.weight,
+                kernel=kernel.name,
+                gamma=kernel.gamma,
+                degree=kernel.degree,
+                coef0=kernel.coef0,
+            )
+        fit = shrunk.fit(KernelMachine(features, Linear(shrunk.coefficients[0])), sklearn=sklearn)
+        return replace(fit, settled=self.space.settled(shrunk.setting))
 
-        same = Equivalents(strength, weight, False, standardize, bool(design.encoder.offsets))
-        sklearn = same.sklearn(
-            alpha=ridge,
-            kernel=kernel.name,
-            gamma=kernel.gamma,
-            degree=kernel.degree,
-            coef0=kernel.coef0,
+    def _pose(self, kernel: Kernel, design: Design) -> KernelRidgeProblem | NystromProblem:
+        spread = Spread.of(design.batches)
+        options = {"standardize": self.penalisation.standardize, "intercept": design.intercept}
+        if not self.space.is_exact(design):
+            nystrom = Nystrom.of(
+                anchored_at(self.space.draw_landmarks(design), kernel, spread, **options)
+            )
+            linear = RidgeProblem.of_moments(nystrom.moments(design.batches), design.intercept)
+            return NystromProblem(nystrom, linear)
+        rows, x, y, weights = gather(
+            design.batches, lambda b: (b.rows, b.x, b.y - b.offset, b.weights)
         )
-        return Fit(
-            KernelMachine(features, Linear(dual)),
-            Statistics(),
-            # scikit-learn's KernelRidge has no intercept.
-            penalty=AppliedPenalty(
-                self.penalisation.value, 0, None, None if design.intercept else sklearn
-            ),
-            settled={} if kernel.name == "linear" else {"gamma": kernel.gamma},
-        )
+        features = anchored_at(x, kernel, spread, **options)
+        return KernelRidgeProblem(spread, features, rows, y, np.sqrt(weights), design.intercept)

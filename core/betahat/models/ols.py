@@ -30,13 +30,16 @@ class Ols:
     def needs(self) -> Needs:
         return Needs("regression", self.intercept, self.inference.groups)
 
-    def fit(self, design: Design) -> Fit:
-        size, width = design.size, design.width + 1
+    def admit(self, design: Design) -> None:
+        width = design.width + 1
         design.limits.require_memory(
-            12 * width * min(width, size.rows),
+            12 * width * min(width, design.size.rows),
             f"Least squares on {width:,} columns",
             "Use fewer features, or `lasso`.",
         )
+
+    def fit(self, design: Design) -> Fit:
+        size, width = design.size, design.width + 1
         with progress.stage(0, 0.5):
             solved = least_squares(design.batches, design.intercept, size.rows * width)
         df = size.observations - solved.triangle.rank

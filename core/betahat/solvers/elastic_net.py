@@ -12,14 +12,21 @@ from betahat.limits import Limits
 from betahat.penalties import Strength
 from betahat.solvers import quadratic
 from betahat.solvers.moments import Moments, Spread
-from betahat.solvers.penalised import Solution, approach, shrunken_df
+from betahat.solvers.penalised import (
+    OnDesignColumns,
+    Range,
+    Solution,
+    approach,
+    l1_range,
+    shrunken_df,
+)
 from betahat.solvers.quadratic import Curvature, GramCurvature, RowCurvature
 from betahat.solvers.ridge import weighted_rows
 from betahat.solvers.scaling import Scaling
 
 
 @dataclass(frozen=True)
-class ElasticNetProblem:
+class ElasticNetProblem(OnDesignColumns):
     spread: Spread
     scaling: Scaling
     constant: float
@@ -48,6 +55,9 @@ class ElasticNetProblem:
     def largest_l1(self) -> float:
         """The weakest L1 penalty at which every coefficient is zero."""
         return float((np.abs(self.linear) / self.scaling.rates).max(initial=0))
+
+    def useful_range(self) -> Range:
+        return l1_range(self.largest_l1, wide=isinstance(self.curvature, RowCurvature), steps=100)
 
     def solve(self, strengths: Sequence[Strength]) -> list[Solution]:
         theta = np.zeros(len(self.linear))

@@ -1,48 +1,135 @@
-"""Exact kernel ridge: (K + ridge·W⁻¹)·α + b = y, with Σα = 0 if there is an intercept b."""
+"""Exact kernel ridge: (K + ρ·W⁻¹)·α + b = y, with Σα = 0 if there is an intercept b.
+
+With s = √w and G = (s·K·s + ρ)⁻¹, the solution is b = sᵀG(s·y)/sᵀGs and α = s·P(s·y), where
+P = G − Gs·sᵀG/sᵀGs. The hat matrix is I − ρ·P. Here ρ = l2·Σw.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
-from scipy.linalg.lapack import dpocon, dpotrf, dpotrs
+from scipy.linalg import eigh
+from scipy.linalg.lapack import dpocon, dpotrf, dpotrs, dtrtri
 
 from betahat import progress
-from betahat.arrays import Floats
-from betahat.blocks import spans
+from betahat.arrays import Floats, Ints
+from betahat.batch import Batch, Batches
+from betahat.blocks import Blocks, mapped, spans
 from betahat.errors import DataError, OptionError
-from betahat.kernels import Kernel
+from betahat.kernels import Kernel, KernelFeatures
+from betahat.penalties import Strength
+from betahat.solvers.moments import Spread
+from betahat.solvers.penalised import Range, Solution, l2_range
 
 _PANEL_ROWS = 256
 
 
-def weighted_kernel(kernel: Kernel, z: Floats, roots: Floats) -> Floats:
-    """The upper triangle of √W·K·√W in Fortran order, as LAPACK takes it without a copy."""
+def kernel_matrix(kernel: Kernel, z: Floats, roots: Floats) -> Floats:
+    """The upper triangle of s·K·s in Fortran order, as LAPACK takes it without a copy."""
     matrix = np.zeros((len(z), len(z)))
-
-    def fill(rows: slice) -> None:
+    for rows in spans(len(z), _PANEL_ROWS):
         panel = kernel(z[rows], z[: rows.stop])
-        if not np.isfinite(panel).all():
+        if not np.abs(panel).max() < 1e145:
             raise DataError("The kernel's values overflow. Set `standardize`, or lower `degree`.")
-        matrix[rows, : rows.stop] = panel * roots[rows, None] * roots[: rows.stop]
-
-    progress.each(fill, list(spans(len(z), _PANEL_ROWS)))
+        matrix[rows, : rows.stop] = (
+            np.tril(panel, rows.start) * roots[rows, None] * roots[: rows.stop]
+        )
     return matrix.T
 
 
-def solve_kernel_ridge(
-    kernel: Kernel, z: Floats, y: Floats, weights: Floats, ridge: float, intercept: bool
-) -> Floats:
-    """The intercept, then α."""
-    roots = np.sqrt(weights)
-    with progress.stage(0, 0.4):
-        matrix = weighted_kernel(kernel, z, roots)
-    matrix[np.diag_indices_from(matrix)] += ridge
-    size = matrix.trace()  # bounds the largest eigenvalue, as `ridge` bounds the smallest
-    factor, failed = dpotrf(matrix, overwrite_a=True, clean=False)
-    if failed or (size > 1e12 * ridge and dpocon(factor, size)[0] < 1e-14):
-        raise OptionError(
-            "The penalty is too small beside the kernel's values for the fit to have correct "
-            "digits. Raise `penalty`, or set `standardize`.",
-            "model.penalty",
+def eigen(matrix: Floats) -> tuple[Floats, Floats]:
+    """Of a `kernel_matrix`, which it overwrites."""
+    values, vectors = eigh(matrix, lower=False, overwrite_a=True, check_finite=False, driver="evd")
+    return np.maximum(values, 0), vectors
+
+
+@dataclass(frozen=True)
+class KernelRidgeProblem:
+    """One penalty takes a Cholesky factor. Tuning takes one eigendecomposition for them all."""
+
+    spread: Spread
+    features: KernelFeatures  # anchored at every training row
+    rows: Ints
+    y: Floats
+    roots: Floats
+    intercept: bool
+    _traces: dict[Strength, float] = field(default_factory=dict)  # of P, from each solve
+
+    def columns(self, x: Floats) -> Floats:
+        return self.features(x)
+
+    def useful_range(self) -> Range:
+        return l2_range(self._spectrum[0] / self.spread.weight, steps=50)
+
+    def solve(self, strengths: Sequence[Strength]) -> list[Solution]:
+        ridges = np.array([strength.l2 for strength in strengths]) * self.spread.weight
+        inverse = self._by_cholesky(ridges[0]) if len(ridges) == 1 else self._by_spectrum(ridges)
+        constants, duals, diagonal = self._project(*inverse)
+        self._traces.update(zip(strengths, diagonal.sum(axis=0), strict=True))
+        coefficients = np.column_stack([constants, duals.T * self.roots])
+        return [Solution(row[None]) for row in coefficients]
+
+    def effective_df(self, solution: Solution, strength: Strength) -> float:
+        shrinkage = strength.l2 * self.spread.weight * self._traces[strength]
+        return max(len(self.y) - self.intercept - shrinkage, 0)
+
+    def left_out(
+        self, batches: Batches, strengths: Sequence[Strength]
+    ) -> Blocks[tuple[Batch, Floats]]:
+        ridges = np.array([strength.l2 for strength in strengths]) * self.spread.weight
+        _, duals, diagonal = self._project(*self._by_spectrum(ridges))
+        residuals = duals / diagonal / self.roots[:, None]
+        return mapped(batches, lambda b: (b, residuals[self.rows.searchsorted(b.rows)]))
+
+    @property
+    def _level(self) -> float:
+        return float(self.spread.mean[-1]) * self.intercept  # taken off y first, to save digits
+
+    def _project(
+        self, for_y: Floats, for_ones: Floats, diagonal: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        """From G(s·y), Gs and G's diagonal, a column a penalty, to b, P(s·y) and P's diagonal."""
+        share = for_ones / (self.roots @ for_ones) * self.intercept
+        constants = (self.roots * (self.y - self._level)) @ share
+        return self._level + constants, for_y - constants * for_ones, diagonal - share * for_ones
+
+    def _by_cholesky(self, ridge: float) -> tuple[Floats, Floats, Floats]:
+        with progress.stage(0, 0.3):
+            matrix = self._matrix()
+        matrix[np.diag_indices_from(matrix)] += ridge
+        size = matrix.trace()  # bounds the largest eigenvalue, as `ridge` bounds the smallest
+        factor, failed = dpotrf(matrix, overwrite_a=True, clean=False)
+        if failed or (size > 1e12 * ridge and dpocon(factor, size)[0] < 1e-14):
+            raise _too_weak()
+        both, _ = dpotrs(
+            factor, np.column_stack([self.y - self._level, 1 + 0 * self.y]) * self.roots[:, None]
         )
-    level = weights @ y / weights.sum() if intercept else 0.0
-    for_y, for_ones = dpotrs(factor, np.column_stack([roots * (y - level), roots]))[0].T
-    constant = (roots @ for_y) / (roots @ for_ones) if intercept else 0.0
-    return np.append(level + constant, roots * (for_y - constant * for_ones))
+        inverse, _ = dtrtri(factor, overwrite_c=True)
+        return both[:, :1], both[:, 1:], np.einsum("ij,ij->i", inverse, inverse)[:, None]
+
+    def _by_spectrum(self, ridges: Floats) -> tuple[Floats, Floats, Floats]:
+        values, vectors = self._spectrum
+        if values[0] + ridges.min() < 1e-14 * values[-1]:
+            raise _too_weak()
+        inverses = 1 / (values[:, None] + ridges)
+        for_y, for_ones = (
+            vectors @ (((self.roots * right) @ vectors)[:, None] * inverses)
+            for right in (self.y - self._level, 1)
+        )
+        return for_y, for_ones, np.square(vectors) @ inverses
+
+    @cached_property
+    def _spectrum(self) -> tuple[Floats, Floats]:
+        return eigen(self._matrix())
+
+    def _matrix(self) -> Floats:
+        return kernel_matrix(self.features.kernel, self.features.anchors, self.roots)
+
+
+def _too_weak() -> OptionError:
+    return OptionError(
+        "The penalty is too small beside the kernel's values for the fit to have correct digits. "
+        "Raise it, or set `standardize`.",
+        "model.penalty",
+    )

@@ -1,31 +1,46 @@
-"""What the solvers of penalised linear models have in common."""
+"""What the solvers of penalised models have in common."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from scipy.linalg import eigvalsh
 
 from betahat.arrays import Floats
+from betahat.batch import Batch, Batches
+from betahat.blocks import Blocks
 from betahat.penalties import Strength
 from betahat.solvers.moments import Spread
-from betahat.solvers.newton import Point
+from betahat.solvers.newton import Optimum
 
 
 @dataclass(frozen=True)
 class Solution:
     coefficients: Floats  # a row an output, in the original units, intercept first
     converged: bool = True
-    iterations: int | None = None
-    point: Point | None = None  # where a Newton solver ended, in its own coordinates
+    optimum: Optimum | None = None  # where a Newton solver ended, in its own coordinates
+
+
+class Range(NamedTuple):
+    """From the strength that leaves (next to) nothing of the features, to one that does nothing."""
+
+    strongest: float
+    weakest: float
+    steps: int
 
 
 class Problem(Protocol):
-    """A model's rows, prepared so that any number of penalties can be solved."""
+    """A model's training rows, prepared so that any number of penalties can be solved."""
 
     @property
     def spread(self) -> Spread: ...
+
+    def columns(self, x: Floats) -> Floats:
+        """What a solution's coefficients multiply."""
+
+    def useful_range(self) -> Range:
+        """Of l1 if the problem is posed for an L1 penalty, else of l2."""
 
     def solve(self, strengths: Sequence[Strength]) -> list[Solution]:
         """From the strongest penalty down, each starting from the one before."""
@@ -34,11 +49,45 @@ class Problem(Protocol):
         """The trace of the hat matrix, not counting the intercept."""
 
 
+class OnDesignColumns:
+    def columns(self, x: Floats) -> Floats:
+        return x
+
+
+@runtime_checkable
+class LeavesOneOut(Protocol):
+    def left_out(
+        self, batches: Batches, strengths: Sequence[Strength]
+    ) -> Blocks[tuple[Batch, Floats]]:
+        """Each training row's residual in the fit without it, at each penalty.
+
+        The scaling, and the penalty on the summed loss, stay as they are with the row.
+        """
+
+
+def l1_range(largest: float, *, wide: bool, steps: int) -> Range:
+    """As glmnet's, which stops sooner where a weak penalty would interpolate."""
+    return Range(largest, largest * (1e-2 if wide else 1e-4), steps)
+
+
+def l2_range(eigenvalues: Floats, steps: int, floor: float = 1e-9) -> Range:
+    """L2 shrinks a direction by half where it equals the curvature along it."""
+    largest = eigenvalues.max(initial=0)
+    return Range(
+        1e3 * largest, max(1e-3 * eigenvalues.min(initial=largest), floor * largest), steps
+    )
+
+
+def evenness(variances: Floats) -> float:
+    """How much further L2 must fall, to free the smallest of columns that are not standardised."""
+    return float(variances.min() / variances.max()) if len(variances) else 1.0
+
+
 def approach(strength: Strength, largest_l1: float) -> list[Strength]:
     """Stepping stones from the empty model to a weak L1 penalty, which is hard to solve cold."""
     if not 0 < strength.l1 < largest_l1:
         return []
-    count = min(int(np.log(largest_l1 / strength.l1) / np.log(3)), 10)
+    count = int(min(np.log(largest_l1 / strength.l1) / np.log(3), 10))
     return [Strength(largest_l1 / 3**k, strength.l2) for k in range(1, count + 1)]
 
 

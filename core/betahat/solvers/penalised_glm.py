@@ -15,14 +15,23 @@ from betahat.penalties import Strength
 from betahat.solvers import newton
 from betahat.solvers.moments import Spread
 from betahat.solvers.newton import Objective, Point
-from betahat.solvers.penalised import Solution, approach, shrunken_df
+from betahat.solvers.penalised import (
+    OnDesignColumns,
+    Range,
+    Solution,
+    approach,
+    evenness,
+    l1_range,
+    l2_range,
+    shrunken_df,
+)
 from betahat.solvers.quadratic import Penalty
 from betahat.solvers.scaling import Scaling
 from betahat.solvers.spectrum import spectrum
 
 
 @dataclass(frozen=True)
-class GlmProblem:
+class GlmProblem(OnDesignColumns):
     """The objective's columns are the constant (0 without an intercept), then z or z·rotation."""
 
     spread: Spread
@@ -31,7 +40,9 @@ class GlmProblem:
     rates: Floats
     objective: Objective
     empty: Point  # the fit without features
-    tolerance: float = newton.TIGHT
+    sparse: bool  # whether its penalties have an L1 part
+    wide: bool
+    grid_steps: int = 50
 
     @classmethod
     def of(
@@ -45,11 +56,11 @@ class GlmProblem:
         standardize: bool,
         sparse: bool,
     ) -> "GlmProblem":
-        """`sparse` says whether any of the penalties will have an L1 part."""
         spread = Spread.of(batches)
         scaling = Scaling.of(spread, intercept=intercept, standardize=standardize)
         rotation, rates = None, scaling.rates
-        if not sparse and len(rates) > size.rows:
+        wide = len(rates) > size.rows
+        if wide and not sparse:
             # An L2 penalty is the same in any orthogonal basis, and keeps β in the rows' span.
             _, values, right = spectrum(gather(batches, lambda b: (scaling.apply(b.x) / rates,))[0])
             sizes = values / np.sqrt(size.rows)
@@ -66,12 +77,24 @@ class GlmProblem:
         )
         theta = np.zeros((loss.outputs, 1 + len(rates)))
         theta[:, :1] = newton.fit_constant(objective, intercept).theta
-        return cls(spread, scaling, rotation, rates, objective, objective.at(theta))
+        return cls(spread, scaling, rotation, rates, objective, objective.at(theta), sparse, wide)
 
     @property
     def largest_l1(self) -> float:
         """The weakest L1 penalty at which every coefficient is zero."""
         return float((np.abs(self.empty.gradient[:, 1:]) / self.rates).max(initial=0))
+
+    def useful_range(self) -> Range:
+        if self.sparse:
+            return l1_range(self.largest_l1, wide=self.wide, steps=self.grid_steps)
+        # Each column's curvature in the empty model is about the intercept's, times its variance.
+        ones = mapped(self.objective.batches, lambda b: replace(b, x=np.ones((len(b.y), 1))))
+        information = replace(self.objective, batches=ones).hessian(
+            self.empty.theta[:, :1], slice(None), expected=True
+        )
+        variances = 1 / self.rates**2
+        curvatures = information.diagonal().mean() * np.append(variances / 10, variances.sum())
+        return l2_range(curvatures, self.grid_steps, floor=1e-6 * max(evenness(variances), 1e-2))
 
     def solve(self, strengths: Sequence[Strength]) -> list[Solution]:
         point = self.empty
@@ -79,19 +102,21 @@ class GlmProblem:
         def advance(strength: Strength) -> Solution:
             nonlocal point
             penalty = self._penalty(strength)
-            optimum = newton.minimise(self.objective, point, penalty, self.tolerance)
+            optimum = newton.minimise(self.objective, point, penalty)
             point = optimum.point
             constant, theta = point.theta[:, 0], point.theta[:, 1:]
             theta = theta if self.rotation is None else theta @ self.rotation.T
             restored = self.scaling.restore(constant, theta)
-            return Solution(restored, optimum.converged, optimum.iterations, point)
+            if len(restored) > 1:  # a shift of every class's intercept changes nothing
+                restored[:, 0] -= restored[:, 0].mean()
+            return Solution(restored, optimum.converged, optimum)
 
         stones = approach(strengths[0], self.largest_l1)
         return progress.each(advance, [*stones, *strengths])[len(stones) :]
 
     def effective_df(self, solution: Solution, strength: Strength) -> float:
-        assert solution.point is not None
-        theta = solution.point.theta
+        assert solution.optimum is not None
+        theta = solution.optimum.point.theta
         columns = np.flatnonzero(np.append(True, theta[:, 1:].any(axis=0)))
         hessian = self.objective.hessian(theta, columns, expected=True)
         l2 = self._penalty(strength).l2.reshape(theta.shape)[:, columns].ravel()

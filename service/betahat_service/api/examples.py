@@ -3,6 +3,7 @@
 from typing import Any
 
 MODEL_REF = "prices"
+TUNED_REF = "prices-lasso"
 
 _FLATS: dict[str, list[Any]] = {
     "area": [38, 45, 52, 61, 70, 78, 85, 96],
@@ -17,12 +18,21 @@ FIT: dict[str, dict[str, Any]] = {
         "name": MODEL_REF,
         "columns": _FLATS,
     },
-    "lasso": {"model": {"type": "lasso", "penalty": 5}, "target": "price", "columns": _FLATS},
+    "lasso": {"model": {"type": "lasso"}, "target": "price", "name": TUNED_REF, "columns": _FLATS},
     "logistic": {
         "model": {"type": "logistic"},
         "X": [[1], [2], [3], [4], [5], [6]],
         "y": ["no", "no", "yes", "no", "yes", "yes"],
     },
+}
+ANALYSIS = {
+    "candidates": [
+        {"model": {"type": "ols"}},
+        {"model": {"type": "ols"}, "formula": "~ area", "label": "area alone"},
+        {"model": {"type": "ridge", "penalty": 0.1}},
+    ],
+    "formula": "price ~ area + city",
+    "columns": _FLATS,
 }
 PREDICT = {"records": [{"area": 64, "city": "Oslo"}], "interval": "prediction"}
 EVALUATE = {"columns": {"area": [50, 80], "city": ["Oslo", "Bergen"], "price": [320, 395]}}

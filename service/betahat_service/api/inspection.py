@@ -4,10 +4,11 @@ from fastapi import Request, Response
 from fastapi.responses import PlainTextResponse
 
 from betahat_service.api.openapi import make_router
-from betahat_service.api.parameters import Ref
+from betahat_service.api.parameters import Ref, TunedRef
 from betahat_service.api.transport import reply, service_of
 from betahat_service.operations.inspection import inspect
 from betahat_service.schemas.inspection import Covariance, Diagnostics
+from betahat_service.schemas.paths import PenaltyPath
 from betahat_service.tasks import inspecting
 
 router = make_router("inspection", "/v1/models/{ref}")
@@ -31,3 +32,9 @@ async def get_covariance(request: Request, ref: Ref) -> Response:
 async def get_diagnostics(request: Request, ref: Ref) -> Response:
     """Gives the checks of an unpenalised model's assumptions."""
     return reply(await inspect(service_of(request), ref, inspecting.diagnostics))
+
+
+@router.get("/path", response_model=PenaltyPath)
+async def get_path(request: Request, ref: TunedRef) -> Response:
+    """Gives a tuned model's coefficients and held-out error at each penalty that was tried."""
+    return reply(await inspect(service_of(request), ref, inspecting.path))

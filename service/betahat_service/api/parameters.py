@@ -6,12 +6,12 @@ from fastapi import Path, Query
 
 from betahat_service.api import examples
 
+_REF = "A model's ID, a name (its newest version), or `name@3`."
 Ref = Annotated[
-    str,
-    Path(
-        description="A model's ID, a name (its newest version), or `name@3`.",
-        openapi_examples={"name": {"value": examples.MODEL_REF}},
-    ),
+    str, Path(description=_REF, openapi_examples={"name": {"value": examples.MODEL_REF}})
+]
+TunedRef = Annotated[
+    str, Path(description=_REF, openapi_examples={"name": {"value": examples.TUNED_REF}})
 ]
 Limit = Annotated[int | None, Query(ge=1, le=1000, description="Items a page. Default: 100.")]
 Cursor = Annotated[

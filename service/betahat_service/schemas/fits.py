@@ -71,5 +71,7 @@ class FitRequest(RolesRequest):
     """Makes the model this name's next version. Up to 63 of a-z, 0-9, `.`, `_` and `-`."""
     tags: dict[Tag, Tag] = Field(default_factory=dict, max_length=100)
     """Any text to keep with the model."""
+    conformal: bool = False
+    """Keeps out-of-fold residuals, from which any regression gives prediction intervals."""
     keep_sample: bool = True
     """Whether the model keeps some of the training rows, for its plots."""

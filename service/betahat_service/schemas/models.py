@@ -70,6 +70,8 @@ class Penalty(Reply):
     value: float
     """In the spec's convention."""
     l1_ratio: float
+    gamma: float | None
+    """Of a kernel: given, default or tuned."""
     tuned: bool
     equivalents: Equivalents
 

@@ -22,9 +22,13 @@ class PredictRequest(TableRequest):
     """The probability from which the positive class is predicted. Default: the model's own."""
     explain: bool = False
     """Adds `contributions`."""
+    spread: bool = False
+    """Adds `spread`, for an ensemble."""
 
     def wishes(self) -> Wishes:
-        return Wishes(self.on_unusable, self.interval, self.level, self.threshold, self.explain)
+        return Wishes(
+            self.on_unusable, self.interval, self.level, self.threshold, self.explain, self.spread
+        )
 
 
 class Flag(Reply):
@@ -45,6 +49,8 @@ class Predictions(Reply):
     """A row each, in the order of `classes`."""
     lower: list[float | None] | None = None
     upper: list[float | None] | None = None
+    spread: list[float | None] | None = None
+    """The standard deviation among the members; of classifiers, in the predicted class."""
     contributions: list[dict[str, float] | None] | None = None
     """By formula term. They sum to the linear predictor."""
     flags: list[Flag] | None = None

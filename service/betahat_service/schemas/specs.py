@@ -7,16 +7,22 @@ from pydantic import Field, RootModel, model_validator
 from betahat import families
 from betahat.links import LinkName
 from betahat.models.elastic_net import ELASTIC_NET, LASSO, RIDGE, ElasticNet
+from betahat.models.ensemble import Ensemble
 from betahat.models.glm import GLM, Glm
+from betahat.models.kernel_logistic import KERNEL_LOGISTIC, KernelLogistic
 from betahat.models.kernel_ridge import KERNEL_RIDGE, KernelRidge
+from betahat.models.lda import Lda
 from betahat.models.logistic import LOGISTIC, Logistic
 from betahat.models.ols import Ols
-from betahat_service.schemas.base import Label, Probability
+from betahat_service.schemas.base import Probability
 from betahat_service.schemas.spec_fields import (
+    ClassFields,
     InferenceFields,
     KernelFields,
     LikelihoodFields,
     PenaltyFields,
+    Positive,
+    Seed,
     Spec,
 )
 
@@ -44,6 +50,8 @@ class RidgeSpec(_PenalisedSquares):
 
     habits = RIDGE
     examples = ({"type": "ridge", "penalty": 0.1},)
+    random_examples = ({"type": "ridge"},)
+    leaves_one_out = True
 
 
 class LassoSpec(_PenalisedSquares):
@@ -53,48 +61,57 @@ class LassoSpec(_PenalisedSquares):
 
     habits = LASSO
     examples = ({"type": "lasso", "penalty": 0.05},)
+    random_examples = ({"type": "lasso"},)
 
     @property
-    def l1_share(self) -> float:
-        return 1
+    def l1_shares(self) -> tuple[float, ...]:
+        return (1,)
 
 
 class ElasticNetSpec(_PenalisedSquares):
     """Least squares with both penalties."""
 
     type: Literal["elastic_net"]
-    l1_ratio: Probability = 0.5
-    """The share of the penalty that is L1."""
+    l1_ratio: Probability | None = None
+    """The share of the penalty that is L1. Default: 0.5."""
+    l1_ratios: Annotated[list[Probability], Field(min_length=1, max_length=50)] | None = None
+    """Or else the shares to tune over."""
 
     habits = ELASTIC_NET
     examples = ({"type": "elastic_net", "penalty": 0.05},)
+    random_examples = ({"type": "elastic_net", "l1_ratios": [0, 0.5], "tuning": {"folds": 3}},)
     conventions = ("glmnet", "standard", "sklearn", "mean_loss", "sum_loss")
 
     @property
-    def l1_share(self) -> float:
-        return self.l1_ratio
+    def searches(self) -> bool:
+        return self.l1_ratios is not None
+
+    @property
+    def l1_shares(self) -> tuple[float, ...]:
+        return tuple(
+            dict.fromkeys(self.l1_ratios or [0.5 if self.l1_ratio is None else self.l1_ratio])
+        )
+
+    @model_validator(mode="after")
+    def _settle_l1_ratio(self) -> Self:
+        if self.l1_ratios is None:
+            [self.l1_ratio] = self.l1_shares
+        elif self.l1_ratio is not None:
+            raise ValueError("takes `l1_ratio` or `l1_ratios`, but not both")
+        return self
 
 
-class LogisticSpec(LikelihoodFields):
+class LogisticSpec(ClassFields, LikelihoodFields):
     """Logistic regression of two or more classes."""
 
     type: Literal["logistic"]
-    positive_class: Label = None
-    """Of two classes, the one whose log-odds are modelled. Default: the last."""
-    threshold: Probability | None = None
-    """The probability from which the positive class is predicted. Default: 0.5."""
 
     habits = LOGISTIC
     examples = ({"type": "logistic"}, {"type": "logistic", "penalty": 0.02, "l1_ratio": 0.5})
+    random_examples = ({"type": "logistic", "penalties": [0.1, 0.01], "tuning": {"folds": 3}},)
 
     def estimator(self) -> Logistic:
-        return Logistic(
-            self.intercept,
-            self.inference(),
-            self.any_penalisation(),
-            self.positive_class,
-            self.threshold,
-        )
+        return Logistic(self.intercept, self.inference(), self.any_penalisation(), self.labelling())
 
 
 class GlmSpec(LikelihoodFields):
@@ -162,18 +179,92 @@ class KernelRidgeSpec(KernelFields):
 
     habits = KERNEL_RIDGE
     examples = ({"type": "kernel_ridge", "penalty": 0.01},)
+    random_examples = ({"type": "kernel_ridge"}, {"type": "kernel_ridge", "landmarks": 12})
+    leaves_one_out = True
 
     def estimator(self) -> KernelRidge:
-        return KernelRidge(self.intercept, self.penalisation(), self.kernel_options())
+        return KernelRidge(self.intercept, self.penalisation(), self.space())
 
 
-_Types = OlsSpec | RidgeSpec | LassoSpec | ElasticNetSpec | LogisticSpec | GlmSpec | KernelRidgeSpec
+class KernelLogisticSpec(ClassFields, KernelFields):
+    """Logistic regression in the feature space of a kernel."""
+
+    type: Literal["kernel_logistic"]
+
+    habits = KERNEL_LOGISTIC
+    examples = ({"type": "kernel_logistic", "penalty": 0.01},)
+    random_examples = ({"type": "kernel_logistic", "penalty": 0.01, "landmarks": 12},)
+
+    def estimator(self) -> KernelLogistic:
+        return KernelLogistic(self.intercept, self.penalisation(), self.space(), self.labelling())
+
+
+class LdaSpec(ClassFields):
+    """Linear discriminant analysis: Gaussian classes with one pooled covariance."""
+
+    type: Literal["lda"]
+    priors: Annotated[list[Positive], Field(fail_fast=True)] | None = None
+    """The classes' probabilities, in sorted order. Default: their shares of the table."""
+
+    examples = ({"type": "lda"},)
+
+    @model_validator(mode="after")
+    def _sum_to_one(self) -> Self:
+        if self.priors is not None and abs(sum(self.priors) - 1) > 1e-3:
+            raise ValueError("needs `priors` that sum to 1")
+        return self
+
+    def estimator(self) -> Lda:
+        return Lda(None if self.priors is None else tuple(self.priors), self.labelling())
+
+
+class EnsembleSpec(Spec):
+    """The plain average of other models. Classifiers average their probabilities."""
+
+    type: Literal["ensemble"]
+    members: list["ModelSpec"] = Field(min_length=1, max_length=10_000, fail_fast=True)
+    """All regressions, or all classifiers."""
+    bootstrap: Annotated[int, Field(ge=0, le=10**6)] = 0
+    """How many resamples to fit each member on (bagging). With 0, each sees all the rows."""
+    seed: Seed = 0
+    """Of the resamples."""
+
+    examples = (
+        {"type": "ensemble", "members": [*OlsSpec.examples[:1], *KernelRidgeSpec.examples]},
+        {"type": "ensemble", "members": [*LogisticSpec.examples[1:], *LdaSpec.examples]},
+    )
+    random_examples = ({"type": "ensemble", "members": [*LassoSpec.examples], "bootstrap": 3},)
+
+    @model_validator(mode="after")
+    def _one_task(self) -> Self:
+        if len({member.needs.task for member in self.estimator().members}) > 1:
+            raise ValueError("mixes regressions and classifiers. Use members of one kind")
+        return self
+
+    def estimator(self) -> Ensemble:
+        members = [member.root.estimator() for member in self.members]
+        return Ensemble(members, self.bootstrap, self.seed)
+
+
+_Types = (
+    OlsSpec
+    | RidgeSpec
+    | LassoSpec
+    | ElasticNetSpec
+    | LogisticSpec
+    | GlmSpec
+    | KernelRidgeSpec
+    | KernelLogisticSpec
+    | LdaSpec
+    | EnsembleSpec
+)
 
 
 class ModelSpec(RootModel[Annotated[_Types, Field(discriminator="type")]]):
     """The type of model, and its options."""
 
 
+EnsembleSpec.model_rebuild()
 TYPES: dict[str, type[Spec]] = {
     get_args(spec.model_fields["type"].annotation)[0]: spec for spec in get_args(_Types)
 }

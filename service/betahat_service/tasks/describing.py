@@ -30,7 +30,8 @@ def description_json(model: Model, request: FitRequest) -> bytes:
         penalty = Penalty(
             value=fit.penalty.value,
             l1_ratio=fit.penalty.l1_ratio,
-            tuned=False,
+            gamma=fit.penalty.gamma,
+            tuned=fit.path is not None,
             equivalents=Equivalents(glmnet=fit.penalty.glmnet, sklearn=fit.penalty.sklearn),
         )
     description = Description(

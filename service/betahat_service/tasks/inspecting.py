@@ -1,6 +1,7 @@
 """Views of a stored model. Each takes it and its `ModelSummary` as JSON, and gives a reply."""
 
 from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
 from typing import TypeAlias
 
@@ -13,6 +14,7 @@ from betahat.model import Model
 from betahat_service.reports.summary import summary_text
 from betahat_service.schemas import inspection as schemas
 from betahat_service.schemas.models import ModelSummary
+from betahat_service.schemas.paths import PenaltyPath, Trial
 from betahat_service.storage.artifacts import Artifact
 from betahat_service.tasks.describing import coefficients_json, with_coefficients
 
@@ -88,5 +90,32 @@ def diagnostics(model: Model, _description: bytes) -> bytes:
             schemas.AssumptionTest(name=name, statistic=statistic, p_value=p_value)
             for name, (statistic, p_value) in found.tests.items()
         ],
+    )
+    return reply.model_dump_json().encode()
+
+
+def path(model: Model, _description: bytes) -> bytes:
+    found, table = model.fit.path, model.fit.coefficients
+    if found is None:
+        raise UnavailableError(
+            "This model was not tuned, so it has no path. Fit a penalised type without `penalty`, "
+            "or with `penalties`."
+        )
+    names: list[str] = []
+    rows = np.empty((len(found.penalties), 0))
+    if found.coefficients is not None:
+        names = [INTERCEPT, *model.encoder.column_names][not model.intercept :]
+        rows = found.coefficients[:, :, not model.intercept :].reshape(len(rows), -1)
+    classes = table.classes if table else None
+    reply = PenaltyPath(
+        terms=names * len(classes or [None]),
+        class_labels=[label for label in classes for _ in names] if classes else None,
+        penalties=found.penalties.tolist(),
+        coefficients=rows.tolist(),
+        cv_error=found.cv_error.tolist(),
+        cv_std_error=found.cv_std_error.tolist(),
+        penalty_min=found.penalties[found.best],
+        penalty_one_se=found.penalties[found.one_se],
+        trials=[Trial(**asdict(trial)) for trial in found.trials],
     )
     return reply.model_dump_json().encode()

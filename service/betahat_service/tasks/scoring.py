@@ -126,6 +126,8 @@ class Predicting(Scoring):
         if predicted.bounds is not None:
             yield "lower", predicted.bounds[0].tolist()
             yield "upper", predicted.bounds[1].tolist()
+        if predicted.spread is not None:
+            yield "spread", predicted.spread.tolist()
         if predicted.contributions is not None:
             names, rows = contribution_names(self.model), predicted.contributions.tolist()
             yield "contributions", [dict(zip(names, row, strict=True)) for row in rows]

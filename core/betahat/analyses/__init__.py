@@ -1,0 +1,1 @@
+"""Several specs on one table: which predicts best, and why."""

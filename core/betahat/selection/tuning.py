@@ -1,0 +1,123 @@
+"""Finds the penalty, and the setting of the other options, that predicts held-out rows best."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Generic
+
+import numpy as np
+
+from betahat import progress
+from betahat.arrays import Floats
+from betahat.design.design import Design
+from betahat.errors import DataError
+from betahat.losses import Loss
+from betahat.notices import Notice
+from betahat.penalties import Tuning
+from betahat.selection.folds import make_folds, require_rows_to_hold_out
+from betahat.selection.path import Trial
+from betahat.selection.validation import Curve, KFold, LeaveOneOut, P, Setting, Validation
+from betahat.solvers.penalised import Problem
+
+_STILL_FALLING = 0.99  # of the error at ten times the penalty
+
+
+@dataclass(frozen=True)
+class Search(Generic[P]):
+    """The validation curve of one setting."""
+
+    setting: Setting[P]
+    values: Floats
+    curve: Curve
+
+    @property
+    def best(self) -> int:
+        """Of errors that differ only by rounding, the strongest penalty's."""
+        return int(np.argmax(self.curve.error <= self.curve.error.min() * (1 + 1e-12)))
+
+    @property
+    def one_se(self) -> int:
+        bound = self.curve.error[self.best] + self.curve.std_error[self.best]
+        return int(np.argmax(self.curve.error <= bound))
+
+    @property
+    def trial(self) -> Trial:
+        error = self.curve.error[self.best]
+        return Trial(self.setting.l1_ratio, self.setting.gamma, self.values[self.best], error)
+
+
+@dataclass(frozen=True)
+class Tuned(Generic[P]):
+    winner: Search[P]
+    problem: P  # the winner's, on all the rows
+    trials: tuple[Trial, ...]
+    validation: Validation
+    notices: tuple[Notice, ...]
+
+
+def tune(design: Design, settings: Sequence[Setting[P]], loss: Loss, tuning: Tuning) -> Tuned[P]:
+    require_rows_to_hold_out(design)
+    validation: Validation = LeaveOneOut(design)
+    if tuning.folds or tuning.fold_column is not None:
+        folds = make_folds(design, tuning.folds or 0, tuning.fold_column, tuning.seed)
+        validation = KFold(design, folds, loss)
+    latest: list[P] = []  # only one at a time, since a kernel's is large
+
+    def search(setting: Setting[P]) -> Search[P]:
+        latest.clear()
+        latest.append(problem := validation.pose(setting))
+        values = np.unique(setting.penalisation.values)[::-1]
+        values = values if len(values) else _automatic_grid(setting, problem)
+        return Search(setting, values, validation.curve(setting, problem, values))
+
+    searches = progress.each(search, settings)
+    winner = min(searches, key=lambda found: found.trial.cv_error)
+    if not np.isfinite(winner.trial.cv_error):
+        raise DataError(
+            "At every penalty, some held-out row is predicted out of range. Give a `penalty`, or "
+            "use the family's default link."
+        )
+    if winner is not searches[-1]:
+        latest.clear()
+        latest.append(validation.pose(winner.setting))
+    trials = tuple(found.trial for found in searches)
+    return Tuned(winner, latest[0], trials, validation, tuple(_at_edge(winner, trials)))
+
+
+def _automatic_grid(setting: Setting[P], problem: Problem) -> Floats:
+    """Its ends come from the data, so it moves with their units."""
+    strongest, weakest, steps = problem.useful_range()
+    if not strongest > 0:  # the features explain nothing, at any penalty
+        return np.ones(1)
+    [unit] = setting.strengths(problem, [1.0])
+    ratio = setting.l1_ratio
+    if not ratio:
+        return np.geomspace(strongest, weakest, steps) / unit.l2
+    # As in glmnet, a nearly pure L2 penalty does not start at the far point where all is zero.
+    return np.geomspace(strongest / max(ratio, 1e-3), weakest, steps) * ratio / unit.l1
+
+
+def _at_edge(winner: Search[P], trials: Sequence[Trial]) -> Iterator[Notice]:
+    values, error, best = winner.values, winner.curve.error, winner.best
+    given = bool(winner.setting.penalisation.values)
+    if len(values) > 1 and best == 0:
+        remedy = "Add larger `penalties`." if given else "The features predict next to nothing."
+        yield Notice(
+            "penalty_at_edge",
+            f"The strongest penalty tried, {values[0]:.3g}, was the best. {remedy}"
+            + ("" if given else " Look for others, or try a spline or a kernel."),
+        )
+    # The automatic grid ends where the penalty has next to no effect, so there it is no news.
+    elif best == len(values) - 1 > 0 and (
+        given or error[best] < _STILL_FALLING * error[np.argmax(values <= 10 * values[best])]
+    ):
+        yield Notice(
+            "penalty_at_edge",
+            f"The weakest penalty tried, {values[best]:.3g}, was the best, so a weaker one may be "
+            "better still. Give smaller `penalties`, or fit without a penalty.",
+        )
+    gammas = sorted({trial.gamma for trial in trials if trial.gamma is not None})
+    if len(gammas) > 2 and (gamma := winner.setting.gamma) in (gammas[0], gammas[-1]):
+        yield Notice(
+            "penalty_at_edge",
+            f"The best gamma, {gamma:.3g}, is at an end of those tried. Extend `gammas` past it.",
+        )

@@ -1,0 +1,20 @@
+"""Analyses run in a worker process, and store nothing."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from betahat.limits import Limits
+from betahat_service.bodies import Body
+from betahat_service.service import Service
+from betahat_service.storage.blobs import Blobs
+
+
+async def analyse(
+    service: Service, body: Body, analysis: Callable[[Path, Blobs, Limits], bytes]
+) -> bytes:
+    async with service.executor.admit() as folder:
+        request = folder / "request.json"
+        await body.save(request)
+        work = partial(analysis, request, service.blobs, service.settings.limits)
+        return await body.while_connected(service.executor.run(work))

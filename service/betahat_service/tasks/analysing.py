@@ -1,0 +1,75 @@
+"""From an analysis request's file to its reply."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from betahat.analyses import bias_variance as decomposing
+from betahat.analyses import comparison as comparing
+from betahat.limits import Limits
+from betahat.notices import Notice
+from betahat_service.schemas import analyses as schemas
+from betahat_service.schemas.models import ModelWarning
+from betahat_service.schemas.predictions import Metrics
+from betahat_service.schemas.spec_fields import DEFAULT_FOLDS
+from betahat_service.storage.blobs import Blobs
+from betahat_service.tasks.fitting import read_training
+
+
+def compare(body: Path, blobs: Blobs, limits: Limits) -> bytes:
+    request, table = read_training(body, schemas.CompareRequest, blobs, limits)
+    found = comparing.compare(
+        request.contestants(),
+        table,
+        limits,
+        folds=request.folds or DEFAULT_FOLDS,
+        fold_column=request.fold_column,
+        seed=request.seed,
+    )
+    results = [
+        schemas.Standing(
+            **_result(candidate, standing.notices),
+            metrics=Metrics(**standing.metrics),
+            std_errors=Metrics(**standing.std_errors),
+            rank=standing.rank,
+            gap=standing.gap,
+            gap_std_error=standing.gap_std_error,
+        )
+        for candidate, standing in zip(request.candidates, found.standings, strict=True)
+    ]
+    reply = schemas.Comparison(
+        n_rows=found.n_rows,
+        folds=found.folds,
+        ranked_by=found.ranked_by,
+        results=results,
+        warnings=list(map(ModelWarning.of, found.notices)),
+    )
+    return reply.model_dump_json(exclude_unset=True).encode()
+
+
+def bias_variance(body: Path, blobs: Blobs, limits: Limits) -> bytes:
+    request, table = read_training(body, schemas.BiasVarianceRequest, blobs, limits)
+    found = decomposing.bias_variance(
+        request.contestants(),
+        table,
+        limits,
+        replicates=request.replicates,
+        seed=request.seed,
+        truth=request.truth,
+    )
+    reply = schemas.BiasVariance(
+        n_rows=found.n_rows,
+        replicates=request.replicates,
+        results=[
+            schemas.Decomposition(**_result(candidate, split.notices), **split.parts)
+            for candidate, split in zip(request.candidates, found.decompositions, strict=True)
+        ],
+        warnings=list(map(ModelWarning.of, found.notices)),
+    )
+    return reply.model_dump_json(exclude_unset=True).encode()
+
+
+def _result(candidate: schemas.Candidate, notices: Sequence[Notice]) -> dict[str, Any]:
+    kind = candidate.model.root.type
+    warnings = list(map(ModelWarning.of, notices))
+    return {"label": candidate.label or kind, "type": kind, "warnings": warnings}
