@@ -8,13 +8,14 @@ from betahat.arrays import Floats
 from betahat.blocks import block_rows, total
 from betahat.design.census import read_weights
 from betahat.design.levels import UNSEEN, labelled
+from betahat.design.names import match_columns
 from betahat.design.screening import Policies, Policy, screen
 from betahat.design.transforms import undefined
 from betahat.errors import DataError, quote, quote_some
 from betahat.limits import Limits
 from betahat.metrics import Scored, classification_metrics, regression_metrics
 from betahat.model import Model
-from betahat.prediction import decision_at, finite, match_columns, weights_column
+from betahat.prediction import decision_at, finite, weights_column
 from betahat.table import Frame, Table
 
 

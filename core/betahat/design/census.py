@@ -1,13 +1,14 @@
 """Two looks at a table's raw columns: what is missing, then what the rows used hold."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import astuple, dataclass
+from operator import add
 
 import numpy as np
 
 from betahat.arrays import Bools, Floats, Ints
+from betahat.batch import Size
 from betahat.blocks import Blocks, gather
-from betahat.design.inputs import Inputs
 from betahat.design.levels import Tally
 from betahat.draws import uniform
 from betahat.errors import DataError, quote
@@ -85,7 +86,7 @@ class Gaps:
 class Census:
     """The range and sum of each numeric column, and a tally of each categorical one."""
 
-    n_rows: int
+    size: Size
     lowest: Floats
     highest: Floats
     sums: Floats
@@ -105,13 +106,14 @@ class Census:
                 at: Tally.of(block.frame, at, copies, most) for at, most in most_levels.items()
             }
             lowest, highest = np.fmin.reduce(cells), np.fmax.reduce(cells)
-            return cls(len(cells), lowest, highest, sums, present, tallies)
+            size = Size(len(cells), copies.sum(), block.weights.sum())
+            return cls(size, lowest, highest, sums, present, tallies)
 
         return blocks.reduce(of_block, cls._merge)
 
     def _merge(self, other: "Census") -> "Census":
         return Census(
-            self.n_rows + other.n_rows,
+            Size(*map(add, astuple(self.size), astuple(other.size))),
             np.fmin(self.lowest, other.lowest),
             np.fmax(self.highest, other.highest),
             self.sums + other.sums,
@@ -122,7 +124,7 @@ class Census:
     def deciles(self, blocks: Blocks[Weighted]) -> Floats:
         """Eleven values a column. On a large table the inner nine come from a sample."""
         width = len(self.lowest)
-        share = min(_DECILE_ROWS, max(_DECILE_CELLS // width, 100)) / self.n_rows
+        share = min(_DECILE_ROWS, max(_DECILE_CELLS // width, 100)) / self.size.rows
         (sample,) = gather(blocks, lambda b: (b.frame.cells[uniform(b.frame.rows, 0) < share],))
         sample = np.sort(sample.T)  # NaN comes last
         counts = (~np.isnan(sample)).sum(axis=1, keepdims=True)
@@ -133,28 +135,3 @@ class Census:
         deciles = np.fmax(deciles, self.lowest[:, None])  # where the sample had only gaps
         deciles[:, 0], deciles[:, -1] = self.lowest, self.highest
         return deciles
-
-    def inputs(
-        self,
-        names: Sequence[str],
-        start: int,
-        gaps: Gaps,
-        deciles: Floats,
-        imputable: Collection[str],
-        too_many_levels: str,
-    ) -> Inputs:
-        """The columns from position `start` on, as a model keeps them."""
-        span = slice(start, start + len(names))
-        deciles = deciles[span].copy()
-        typical = np.clip(self.sums / self.copies, self.lowest, self.highest)[span]
-        levels = {}
-        for index, name in enumerate(names):
-            if not self.copies[start + index]:
-                raise DataError(f"Column {quote(name)} has no value in the rows used. Remove it.")
-            if (tally := self.tallies.get(start + index)) is not None:
-                levels[name] = tally.levels(name, too_many_levels)
-                typical[index] = levels[name].labels.index(tally.commonest())
-                deciles[index] = np.linspace(0, len(tally.counts) - 1, 11)
-            if name not in imputable:
-                typical[index] = np.nan
-        return Inputs(tuple(names), levels, gaps.n_missing[span].copy(), deciles, typical)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import accumulate, pairwise, product
 from math import prod
 
@@ -19,7 +19,7 @@ INTERCEPT = "(Intercept)"
 
 @stored("part")
 class Part:
-    """A variable or an offset of the formula."""
+    """A variable of the formula."""
 
     label: str
     reads: tuple[int, ...]  # positions among the inputs
@@ -48,6 +48,14 @@ class Encoded:
     x: Floats  # without the intercept's column
     offset: Floats
     unseen: dict[int, Bools]  # by part: rows of a level that training did not see
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """Products of plain numbers are made all at once, and the other terms one by one."""
+
+    products: list[tuple[Ints, Ints]]  # by order: design columns, and a row of inputs a factor
+    others: list[tuple[Term, slice]]
 
 
 @stored("encoder")
@@ -95,7 +103,8 @@ class Encoder:
     @cached_property
     def transforms(self) -> bool:
         """Whether any design column is more than a copy of an input."""
-        return bool(self._plan[2] or self.offsets)
+        plan = self._plan
+        return bool(plan.others or self.offsets) or any(len(at) > 1 for _, at in plan.products)
 
     def inputs_of(self, columns: Sequence[int] | Ints) -> tuple[str, ...]:
         """The names of the inputs behind some design columns."""
@@ -111,19 +120,19 @@ class Encoder:
         if self._is_identity:
             return Encoded(cells[:, : self.width], offset, {})
 
-        copied_from, copied_to, computed = self._plan
         x = np.empty((len(cells), self.width))
-        x[:, copied_to] = cells[:, copied_from]
+        for columns, positions in self._plan.products:
+            x[:, columns] = reduce(np.multiply, (cells[:, row] for row in positions))
         values: dict[int, Floats] = {}
         unseen: dict[int, Bools] = {}
-        for term, span in computed:
-            columns: Floats | None = None
+        for term, span in self._plan.others:
+            factors = []
             for index, contrast in zip(term.parts, term.contrasts, strict=True):
                 if index not in values:
                     values[index] = self._evaluate(index, cells, unseen)
-                factor = values[index][:, contrast:]
-                columns = factor if columns is None else row_kronecker(factor, columns)
-            x[:, span] = columns
+                factors.append(values[index][:, contrast:])
+            if span.start < span.stop:
+                x[:, span] = reduce(row_kronecker, reversed(factors))
         return Encoded(x, offset, unseen)
 
     def _evaluate(self, index: int, cells: Floats, unseen: dict[int, Bools]) -> Floats:
@@ -142,48 +151,26 @@ class Encoder:
         return [(self.parts[i], c) for i, c in zip(term.parts, term.contrasts, strict=True)]
 
     @cached_property
-    def _plan(self) -> tuple[Ints, Ints, list[tuple[Term, slice]]]:
-        """The plain numeric terms, which are copied all at once, and the others."""
-        copied_from, copied_to, computed = [], [], []
+    def _plan(self) -> _Plan:
+        plain = {}  # by part: the input that it merely copies
+        for index, part in enumerate(self.parts):
+            match part.variable:
+                case Powers(operand=Cell(position=position), width=1):
+                    plain[index] = position
+        by_order: dict[int, list[list[int]]] = {}
+        others = []
         for term, span in zip(self.terms, self.spans, strict=True):
-            match [self.parts[index].variable for index in term.parts]:
-                case [Powers(Cell(position), 1)]:
-                    copied_from.append(position)
-                    copied_to.append(span.start)
-                case _:
-                    computed.append((term, span))
-        return np.array(copied_from, np.int64), np.array(copied_to, np.int64), computed
+            positions = [plain[index] for index in term.parts if index in plain]
+            if len(positions) == len(term.parts):
+                by_order.setdefault(len(positions), []).append([span.start, *positions])
+            else:
+                others.append((term, span))
+        tables = (np.array(rows, np.int64).T for rows in by_order.values())
+        return _Plan([(table[0], table[1:]) for table in tables], others)
 
     @cached_property
     def _is_identity(self) -> bool:
-        copied_from, _, computed = self._plan
-        return not computed and np.array_equal(copied_from, np.arange(self.width))
-
-
-def code_terms(
-    products: Sequence[tuple[int, ...]], parts: Sequence[Part], intercept: bool
-) -> tuple[Term, ...]:
-    """R's rule of margins: a factor drops its base if an earlier term holds the rest of its term.
-
-    The intercept is the margin of a main effect. Without one, the first factor keeps its base.
-    """
-    holders: dict[int, set[int]] = {}  # by part: the earlier terms that hold it
-    has_constant = intercept
-    terms = []
-    for number, members in enumerate(products):
-        contrasts = []
-        for index in members:
-            contrast = False
-            if isinstance(parts[index].variable, Factor):
-                rest = [holders.get(other, set()) for other in members if other != index]
-                contrast = has_constant and (not rest or _overlap(rest))
-                has_constant = True
-            contrasts.append(contrast)
-        terms.append(Term(members, tuple(contrasts)))
-        for index in members:
-            holders.setdefault(index, set()).add(number)
-    return tuple(terms)
-
-
-def _overlap(sets: list[set[int]]) -> bool:
-    return any(all(item in other for other in sets) for item in min(sets, key=len))
+        match self._plan:
+            case _Plan([(_, positions)], []):
+                return np.array_equal(positions, [np.arange(self.width)])
+        return False

@@ -1,6 +1,5 @@
-"""The distinct values of a categorical column, and the text that must not pass for such."""
+"""The distinct values of a categorical column."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,18 +15,6 @@ from betahat.table import Frame, Label
 
 UNSEEN = -1.0  # the code of a label that is not a level
 _LARGEST_EXACT_INTEGER = 2**53
-
-_NUMBER = re.compile(
-    r"[-+−(]?[$€£¥]? ?-?(\d[\d,.' \xa0\u202f]*|[.,]\d+)([eE][-+]?\d+)? ?[%$€£¥]?\)?"
-)
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_CLOCK = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]\.?m\.?)? ?(z|utc|gmt|[-+]\d\d(:?\d\d)?)?"
-_DAY = (
-    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2}|(19|20)\d\d[-/](0\d|1[012])"
-    rf"|\d\d?(st|nd|rd|th|\.)?[- ]?{_MONTH}([-, ]*\d{{2,4}})?"
-    rf"|{_MONTH}[- ]\d\d?(st|nd|rd|th)?([-, ]*\d{{2,4}})?"
-)
-_DATE = re.compile(rf"([a-z]{{3,9}},? )?({_DAY})(,?[t ]{_CLOCK})?|{_CLOCK}", re.IGNORECASE)
 
 
 def as_label(number: float) -> int | float:
@@ -46,10 +33,15 @@ def labelled(frame: Frame, position: int) -> tuple[Sequence[Label], Floats]:
     cells = frame.cells[:, position]
     if position in frame.labels:
         return frame.labels[position], cells
+    values, codes = _distinct(cells)
+    return [as_label(value) for value in values], codes
+
+
+def _distinct(cells: Floats) -> tuple[list[float], Floats]:
+    """The values that occur, and each cell's position among them. NaN stays."""
     present = ~np.isnan(cells)
     values = np.unique(cells[present])
-    codes = np.where(present, np.searchsorted(values, cells), np.nan)
-    return [as_label(value) for value in values.tolist()], codes
+    return values.tolist(), np.where(present, np.searchsorted(values, cells), np.nan)
 
 
 @stored("levels")
@@ -66,6 +58,9 @@ class Levels:
 
     def recode(self, labels: Sequence[Label], codes: Floats) -> Floats:
         """Turns a frame's codes into positions among these levels, or UNSEEN. NaN stays."""
+        if len(labels) > len(codes):  # a large table's frames share one long list
+            used, codes = _distinct(codes)
+            labels = [labels[int(code)] for code in used]
         positions = [self.position(label) for label in labels]
         lookup = np.array([*(UNSEEN if at is None else at for at in positions), np.nan])
         return lookup[np.fmin(codes, len(labels)).astype(np.intp)]  # fmin sends NaN to the end
@@ -111,33 +106,8 @@ class Tally:
     def commonest(self) -> Label:
         return max(sorted(self.counts), key=lambda label: self.counts[label][1])
 
-    def refuse_disguises(self, column: str) -> None:
-        """Refuses text that is hardly meant as levels: dates, numbers and identifiers."""
-        texts = {x: rows for x, (rows, _) in self.counts.items() if isinstance(x, str)}
-        n_rows = sum(texts.values())
-        otherwise = "or list it in `categorical` if its values really are levels."
-
-        def mostly(pattern: re.Pattern[str]) -> list[str]:
-            matches = [x for x in texts if len(x) < 64 and pattern.fullmatch(x.strip())]
-            return matches if 10 * sum(texts[x] for x in matches) >= 9 * n_rows else []
-
-        if dates := mostly(_DATE):
-            raise DataError(
-                f"Column {quote(column)} holds dates or times, such as {quote(dates[0])}. Send "
-                f"numbers made from them (a year, days since a start), leave it out, {otherwise}"
-            )
-        if numbers := mostly(_NUMBER):
-            words = texts.keys() - set(numbers)
-            among = f", among them {quote_some(sorted(words), 3)}" if words else ""
-            raise DataError(
-                f"Column {quote(column)} holds numbers as text, such as {quote(numbers[0])}"
-                f"{among}. Send plain numbers, with null where one is missing, {otherwise}"
-            )
-        if len(texts) > 20 and 2 * len(texts) > n_rows:
-            raise DataError(
-                f"Column {quote(column)} looks like an identifier: most of its values are "
-                f"different. Leave it out, {otherwise}"
-            )
+    def rows_by_text(self) -> dict[str, int]:
+        return {label: rows for label, (rows, _) in self.counts.items() if isinstance(label, str)}
 
 
 def similar_levels(column: str, labels: Iterable[Label]) -> Notice | None:

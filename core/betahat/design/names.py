@@ -1,12 +1,17 @@
 """The one rule by which names and levels match: exactly, else in all but case and outer spaces."""
 
+from collections import Counter
 from collections.abc import Sequence
 from difflib import get_close_matches
 from functools import cached_property
+from heapq import nsmallest
 
 from betahat.errors import DataError, quote, quote_some
+from betahat.table import Table
 
-_MOST_COMPARED = 2_000  # a suggestion is not worth a long search
+# A suggestion is not worth a long search.
+_MOST_COMPARED = 2_000
+_MOST_ALIGNED = 10
 
 
 def loosely(name: str) -> str:
@@ -47,6 +52,32 @@ class Names:
         if rivals := [self.names[position] for position in self._loose.get(loosely(name), ())]:
             return f"It could mean {quote_some(rivals)}: spell it exactly."
         spellings = {loosely(known)[:100]: known for known in self.names[:_MOST_COMPARED]}
-        if close := get_close_matches(loosely(name)[:100], spellings, n=1):
+        wanted = loosely(name)[:100]
+        letters = Counter(wanted)
+
+        def letters_apart(spelling: str) -> int:
+            return len(spelling) - 2 * (letters & Counter(spelling)).total()
+
+        likely = nsmallest(_MOST_ALIGNED, spellings, key=letters_apart)
+        if close := get_close_matches(wanted, likely, n=1):
             return f"Did you mean {quote(spellings[close[0]])}?"
         return f"Use one of {quote_some(self.names, 10)}." if self.names else "It has none."
+
+
+def match_columns(table: Table, wanted: Sequence[str]) -> Sequence[str]:
+    """The table's own names for a model's columns. None of them stands for two."""
+    if table.names == wanted:
+        return wanted
+    exact = set(wanted).intersection(table.names)
+    others = Names([name for name in table.names if name not in exact])
+    claims = Counter(loosely(name) for name in set(wanted) - exact)
+
+    def match(name: str) -> str:
+        if claims[loosely(name)] == 1 and (found := others.find(name)) is not None:
+            return found
+        if table.sparse:
+            return name
+        hint = others.hint(name) if others.names else "Add it."
+        raise DataError(f"The model needs a column {quote(name)}, which is absent. {hint}")
+
+    return [name if name in exact else match(name) for name in wanted]

@@ -7,8 +7,8 @@ from typing import Literal, TypeAlias
 
 from betahat.design.names import Names
 from betahat.design.syntax import Call, Name
-from betahat.design.terms import Formula, columns_of, read_formula
-from betahat.design.transforms import FACTOR_FUNCTIONS
+from betahat.design.terms import Formula, check_width, columns_of, read_formula
+from betahat.design.transforms import unwrapped
 from betahat.errors import OptionError, quote
 from betahat.limits import Limits
 from betahat.table import Label, Table
@@ -52,16 +52,23 @@ class Casting:
     features: Sequence[str]
     offsets: Sequence[str]  # the inputs that only an offset reads
     responses: Sequence[str]
-    groups: Sequence[str]
+    groups: Mapping[str, str]  # by the spec's spelling
     weights: str | None
     categorical: Collection[str]  # the features that are levels, whatever they hold
+    factors: Collection[str]  # those, and the ones in factor() that also serve as numbers
     base_levels: Mapping[str, Label]
     unnamed: Sequence[str]  # left out for having no header
 
     @cached_property
-    def columns(self) -> list[str]:
+    def columns(self) -> tuple[str, ...]:
         weights = [] if self.weights is None else [self.weights]
-        return [*self.features, *self.offsets, *self.responses, *self.groups, *weights]
+        return (*self.features, *self.offsets, *self.responses, *self.groups.values(), *weights)
+
+    @cached_property
+    def imputable(self) -> set[int]:
+        """The positions of the features that no offset reads."""
+        in_offsets = set(columns_of(self.formula.offsets))
+        return {at for at, name in enumerate(self.features) if name not in in_offsets}
 
     @property
     def response_start(self) -> int:
@@ -84,15 +91,17 @@ def cast(
     weights = optional(roles.weights, "weights")
     offset = optional(roles.offset, "offset")
     exposure = optional(roles.exposure, "exposure")
-    groups = [names.column(name, "model") for name in needs.groups]
+    groups = {name: names.column(name, "model") for name in needs.groups}
     excluded = [names.column(name, "exclude") for name in roles.exclude]
-    taken = {weights, offset, exposure, *groups, *excluded, *empty}
-    free = [name for name in table.names if name not in taken and name not in table.unnamed]
+    taken = {weights, offset, exposure, *groups.values(), *excluded, *empty}
+    unnamed = set(table.unnamed)
+    free = [name for name in table.names if name not in taken and name not in unnamed]
 
     if roles.formula is None:
         formula = _additive(roles, names, free)
     else:
         formula = read_formula(roles.formula, names, free, limits)
+    check_width(len(formula.terms), limits)
     offsets = list(formula.offsets)
     if offset is not None:
         offsets.append(Name(offset))
@@ -103,7 +112,10 @@ def cast(
     features = dict.fromkeys(columns_of(formula.variables))
     responses = list(dict.fromkeys(columns_of([formula.response])))
     listed = {names.column(name, "categorical") for name in roles.categorical}
-    unused = [name for name in table.unnamed if name not in {*taken, *features, *responses}]
+    wrapped, unwrapped = _uses(formula)
+    read = {*wrapped, *unwrapped, *responses}
+    unused = [name for name in table.unnamed if name not in taken and name not in read]
+    bases = {names.column(name, "base_levels"): base for name, base in roles.base_levels.items()}
     return Casting(
         formula,
         list(features),
@@ -111,8 +123,9 @@ def cast(
         responses,
         groups,
         weights,
-        listed | _only_in_factor(formula),
-        {names.column(name, "base_levels"): base for name, base in roles.base_levels.items()},
+        listed | (wrapped - unwrapped),
+        listed | wrapped,
+        bases,
         unused if formula.implied else [],
     )
 
@@ -130,16 +143,16 @@ def _additive(roles: Roles, names: Names, free: Sequence[str]) -> Formula:
             f"{quote(target)} is the target, so it cannot be a feature. Remove it.", "features"
         )
     variables = [Name(name) for name in features]
-    implied = set(features) if roles.features is None else set()
+    implied = frozenset(features if roles.features is None else ())
     return Formula(Name(target), variables, [(i,) for i in range(len(features))], implied=implied)
 
 
-def _only_in_factor(formula: Formula) -> set[str]:
+def _uses(formula: Formula) -> tuple[set[str], set[str]]:
+    """The columns that the right side wraps in factor(), and those that it reads otherwise."""
     wrapped, others = set(), [*formula.offsets]
     for variable in formula.variables:
-        match variable:
-            case Call(function, (Name(name),)) if function in FACTOR_FUNCTIONS:
-                wrapped.add(name)
-            case _:
-                others.append(variable)
-    return wrapped.difference(columns_of(others))
+        if (inner := unwrapped(variable)) is not variable and isinstance(inner, Name):
+            wrapped.add(inner.name)
+        else:
+            others.append(variable)
+    return wrapped, set(columns_of(others))

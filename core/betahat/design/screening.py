@@ -66,7 +66,8 @@ def _screen_closely(
     if (replaced := missing | unseen).any():
         cells = cells.copy()
         cells[rows[replaced], columns[replaced]] = inputs.typical[columns[replaced]]
-    flags = [np.column_stack([rows, columns, np.where(missing, 0, np.where(unseen, 1, 2))])]
+    flagged = np.zeros((*cells.shape, len(FLAG_CODES)), np.bool_)
+    flagged[rows, columns] = np.column_stack([missing, unseen, ~replaced])
 
     encoded = encoder.encode(cells)
     for index, novel in encoded.unseen.items():  # levels that the formula derives, such as bands
@@ -74,16 +75,15 @@ def _screen_closely(
         if policies.unseen == "error" and len(novel_rows):
             _refuse_derived(encoder, part, frame, novel_rows[0])
         unusable[novel_rows] = policies.unseen == "null"
-        flags.append(np.column_stack(np.broadcast_arrays(novel_rows, part.reads[0], 1)))
+        flagged[novel_rows, part.reads[0], FLAG_CODES.index("unseen_level")] = True
 
     x, offset = encoded.x, encoded.offset
     if unusable.any():
         x, offset = np.where(unusable[:, None], 0, x), np.where(unusable, 0, offset)
     refuse_undefined(encoder, Encoded(x, offset, {}), cells, frame.rows)
-    listed = np.concatenate(flags)
-    listed = listed[np.argsort(listed[:, 0], kind="stable")]
-    listed[:, 0] = frame.rows[listed[:, 0]]
-    return Screened(x, offset, unusable if unusable.any() else None, listed)
+    flags = np.argwhere(flagged)
+    flags[:, 0] = frame.rows[flags[:, 0]]
+    return Screened(x, offset, unusable if unusable.any() else None, flags)
 
 
 def refuse_undefined(encoder: Encoder, encoded: Encoded, cells: Floats, rows: Ints) -> None:
@@ -101,16 +101,16 @@ def refuse_undefined(encoder: Encoder, encoded: Encoded, cells: Floats, rows: In
 
 def _refuse(encoder: Encoder, frame: Frame, row: int, position: int) -> NoReturn:
     name, number = encoder.inputs.names[position], frame.rows[row]
+    imputable = not np.isnan(encoder.inputs.typical[position])
+    remedy = _REMEDY if imputable else 'or set `on_unusable` to "null".'
     if np.isnan(frame.cells[row, position]):
-        imputable = not np.isnan(encoder.inputs.typical[position])
-        remedy = _REMEDY if imputable else 'or set `on_unusable` to "null".'
         raise DataError(f"Row {number} has no value for {quote(name)}. Send one, {remedy}")
     labels, codes = labelled(frame, position)
     label = labels[int(codes[row])]
     hint = encoder.inputs.levels[name].names.hint(spell(label))
     raise DataError(
         f"Row {number} has the level {quote(label)} in column {quote(name)}, which the model has "
-        f"not seen. {hint} Mend the row, {_REMEDY}"
+        f"not seen. {hint} Mend the row, {remedy}"
     )
 
 

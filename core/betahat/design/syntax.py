@@ -96,13 +96,14 @@ class Dot(Node):
 @dataclass(frozen=True)
 class Literal(Node):
     value: str | bool | float
+    name: str = field(default="", compare=False)  # of a constant, such as pi
 
     def __str__(self) -> str:
+        if self.name:
+            return self.name
         if isinstance(self.value, str):
             return '"' + self.value.replace('"', '\\"') + '"'
-        if isinstance(self.value, bool):
-            return str(self.value).upper()
-        return "Inf" if math.isinf(self.value) else spell(self.value)
+        return spell(self.value)
 
 
 @dataclass(frozen=True)
@@ -217,7 +218,7 @@ class _Builder(Transformer_NonRecursive[Token, tuple[Node, Node]]):
 
     def name(self, token: Token) -> Node:
         if token in _RESERVED:
-            return Literal(_RESERVED[token], place=self._at(token))
+            return Literal(_RESERVED[token], str(token), place=self._at(token))
         if token == ".":
             return Dot(place=self._at(token))
         return Name(str(token), place=self._at(token))

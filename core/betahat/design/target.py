@@ -2,13 +2,15 @@
 
 import numpy as np
 
-from betahat.arrays import Ints
+from betahat.batch import Batches
+from betahat.blocks import total
+from betahat.design.disguises import mostly_different
 from betahat.design.expressions import Cell, Expression
 from betahat.design.inputs import Inputs
 from betahat.design.roles import Task
-from betahat.design.syntax import Call, Name, Node
+from betahat.design.syntax import Name, Node
 from betahat.design.terms import label_of
-from betahat.design.transforms import FACTOR_FUNCTIONS, Learner, is_test
+from betahat.design.transforms import Learner, is_test, unwrapped
 from betahat.errors import DataError, quote
 from betahat.state import stored
 from betahat.table import Label
@@ -24,7 +26,7 @@ class Target:
 
 def holds_classes(response: Node, task: Task) -> bool:
     """Whether the response's one column is itself the classes."""
-    return task == "classification" and isinstance(_unwrapped(response), Name)
+    return task == "classification" and isinstance(unwrapped(response), Name)
 
 
 def learn_target(response: Node, task: Task, learner: Learner) -> Target:
@@ -47,23 +49,19 @@ def learn_target(response: Node, task: Task, learner: Learner) -> Target:
     return Target(label_of(response), inputs, learner.expression(response), classes)
 
 
-def check_classes(target: Target, rows_by_class: Ints) -> None:
-    assert target.classes is not None
+def check_classes(target: Target, batches: Batches) -> None:
+    if target.classes is None:
+        return
+    count = len(target.classes)
+    (rows_by_class,) = total(batches, lambda b: (np.bincount(b.y.astype(np.intp), None, count),))
     present = np.flatnonzero(rows_by_class)
     if len(present) < 2:
         raise DataError(
             f"The target {quote(target.label)} has only one class, "
             f"{quote(target.classes[present[0]])}, in the rows used. Send rows of two or more."
         )
-    if len(present) > 20 and 2 * len(present) > rows_by_class.sum():
+    if mostly_different(len(present), rows_by_class.sum()):
         raise DataError(
             f"The target {quote(target.label)} would have {len(present):,} classes, most of one "
             "row. To predict a number, fit a regression such as `ols`."
         )
-
-
-def _unwrapped(node: Node) -> Node:
-    match node:
-        case Call(function, (operand,)) if function in FACTOR_FUNCTIONS:
-            return operand
-    return node

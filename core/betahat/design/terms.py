@@ -14,6 +14,7 @@ _Term: TypeAlias = frozenset[int]  # the numbers of the variables that it multip
 _Terms: TypeAlias = dict[_Term, None]  # an ordered set
 
 _CONSTANTS: dict[str, bool | float] = {"pi": math.pi, "T": True, "F": False}
+_HIGHEST_ORDER = 30  # of an interaction
 _STEPS_PER_TERM = 20  # products repeat terms, so an expansion takes more steps than it has terms
 
 
@@ -24,7 +25,7 @@ class Formula:
     terms: Sequence[tuple[int, ...]]  # each a product of variables, in R's order
     offsets: Sequence[Node] = ()
     intercept: bool = True
-    implied: Collection[str] = ()  # the columns that came in without being named
+    implied: frozenset[str] = frozenset()  # the columns that came in without being named
 
 
 def columns_of(nodes: Iterable[Node]) -> Iterator[str]:
@@ -37,6 +38,14 @@ def columns_of(nodes: Iterable[Node]) -> Iterator[str]:
 
 def label_of(variable: Node) -> str:
     return variable.name if isinstance(variable, Name) else str(variable)
+
+
+def check_width(width: int, limits: Limits) -> None:
+    if width > limits.design_columns:
+        raise LimitError(
+            f"The model has over {limits.design_columns:,} design columns, the limit "
+            "(BETAHAT_MAX_DESIGN_COLUMNS). Use fewer features, levels or interactions."
+        )
 
 
 def read_formula(text: str, names: Names, free: Sequence[str], limits: Limits) -> Formula:
@@ -55,14 +64,15 @@ def read_formula(text: str, names: Names, free: Sequence[str], limits: Limits) -
     expansion = _Expansion([name for name in free if name not in in_response], limits)
     expanded = sorted(expansion.terms(right), key=len)
     mentioned = list(expansion.numbers)
+    target = expansion.numbers.get(response)
     terms, offsets = [], []
     for term in expanded:
-        nodes = [mentioned[number] for number in term]
-        offset = next((v for v in nodes if isinstance(v, Call) and v.function == "offset"), None)
-        if response in nodes:
-            raise nodes[nodes.index(response)].place.fault(
+        if target is not None and target in term:
+            raise mentioned[target].place.fault(
                 f"{quote(label_of(response))} is the target, so it cannot be a term. Remove it."
             )
+        nodes = (mentioned[number] for number in term)
+        offset = next((v for v in nodes if isinstance(v, Call) and v.function == "offset"), None)
         if offset is None:
             terms.append(term)
         elif len(term) == len(offset.arguments) == 1:
@@ -77,27 +87,33 @@ def read_formula(text: str, names: Names, free: Sequence[str], limits: Limits) -
         [tuple(used[number] for number in sorted(term)) for term in terms],
         offsets,
         expansion.intercept,
-        implied=set(expansion.dot) if expansion.met_dot else set(),
+        implied=frozenset(expansion.dot if expansion.met_dot else ()),
     )
 
 
-def _bind(node: Node, names: Names) -> Node:
+def _bind(node: Node, names: Names, in_call: bool = False) -> Node:
     """Spells each name as the table does."""
     match node:
         case Name(name):
-            if (column := names.find(name)) is not None:
-                return replace(node, name=column)
-            if name in _CONSTANTS:
-                return Literal(_CONSTANTS[name], place=node.place)
-            raise node.place.fault(f"The table has no column {quote(name)}. {names.hint(name)}")
+            column = names.find(name)
+            if in_call and name in _CONSTANTS and column != name:
+                if column is not None:
+                    raise node.place.fault(
+                        f"{name} could be R's constant or the column {quote(column)}. Write out "
+                        "the constant's value, or spell the column exactly."
+                    )
+                return Literal(_CONSTANTS[name], name, place=node.place)
+            if column is None:
+                raise node.place.fault(f"The table has no column {quote(name)}. {names.hint(name)}")
+            return replace(node, name=column)
         case Prefix():
-            return replace(node, operand=_bind(node.operand, names))
+            return replace(node, operand=_bind(node.operand, names, in_call))
         case Chain():
-            return replace(node, operands=tuple(_bind(part, names) for part in node.operands))
+            return replace(node, operands=tuple(_bind(x, names, in_call) for x in node.operands))
         case Call():
             # In `raw = T` the letter is R's TRUE, even if a column has that name.
             arguments = tuple(
-                _bind(value, Names(()) if keyword and str(value) in ("T", "F") else names)
+                _bind(value, Names(()) if keyword and str(value) in ("T", "F") else names, True)
                 for keyword, value in zip(node.keywords, node.arguments, strict=True)
             )
             return replace(node, arguments=arguments)
@@ -146,7 +162,7 @@ class _Expansion:
         return frozenset([self.numbers.setdefault(node, len(self.numbers))])
 
     def _join(self, left: _Terms, operator: str, right: _Terms, at: Node) -> _Terms:
-        self._spend(len(right), at)
+        self._spend(len(right) if operator in "+-" else len(left), at)
         match operator:
             case "+":
                 left |= right
@@ -159,6 +175,8 @@ class _Expansion:
                 left = self._products(left, right, at)
             case "*":
                 left = left | right | self._products(left, right, at)
+                if len(left) > self._most_terms:
+                    raise self._too_many(at)
             case "/":
                 left |= self._products([frozenset().union(*left)], right, at)
         return left
@@ -176,11 +194,15 @@ class _Expansion:
         return result
 
     def _products(self, left: Collection[_Term], right: _Terms, at: Node) -> _Terms:
-        longest = max(map(len, left), default=0) + max(map(len, right), default=0)
-        self._spend(len(left) * len(right) * (1 + longest // 8), at)
-        products = dict.fromkeys(a | b for a in left for b in right)
-        if len(products) > self._most_terms:
-            raise self._too_many(at)
+        self._spend(len(left) * len(right), at)
+        products: _Terms = {}
+        for term in left:
+            row = dict.fromkeys(term | other for other in right)
+            if max(map(len, row), default=0) > _HIGHEST_ORDER:
+                raise at.place.fault(f"A term joins over {_HIGHEST_ORDER} variables. Use fewer.")
+            products |= row
+            if len(products) > self._most_terms:
+                raise self._too_many(at)
         return products
 
     def _spend(self, steps: int, at: Node) -> None:

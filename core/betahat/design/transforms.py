@@ -32,10 +32,11 @@ from betahat.errors import DataError, LimitError, OptionError, quote, quote_some
 from betahat.limits import Limits
 from betahat.table import Label
 
-FACTOR_FUNCTIONS = ("factor", "C", "as.factor")
-_WHOLE_VARIABLES = ("poly", "ns", "bs", "cut", "offset", *FACTOR_FUNCTIONS)
+_FACTOR_FUNCTIONS = ("factor", "C", "as.factor")
+_WHOLE_VARIABLES = ("poly", "ns", "bs", "cut", "offset", *_FACTOR_FUNCTIONS)
 _HIGHEST_DEGREE = 25
 _MOST_KNOTS = 100
+_BAD_UNITS = "The squares of these values overflow or vanish. Change their units."
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +58,14 @@ def is_test(node: Node) -> bool:
     return isinstance(node, Prefix) and node.operator == "!"
 
 
+def unwrapped(node: Node) -> Node:
+    """What stands inside factor(), or else the node itself."""
+    match node:
+        case Call(function, (operand,)) if function in _FACTOR_FUNCTIONS:
+            return operand
+    return node
+
+
 @dataclass(frozen=True)
 class Learner:
     inputs: Inputs
@@ -68,7 +77,7 @@ class Learner:
         match node:
             case Name(name) if name in self.inputs.levels:
                 return self._factor_of(node)
-            case Call(function) if function in FACTOR_FUNCTIONS:
+            case Call(function) if function in _FACTOR_FUNCTIONS:
                 return self._factor_of(Arguments(node).x)
             case Call("cut"):
                 return self._cut(node)
@@ -120,7 +129,7 @@ class Learner:
         levels = self.inputs.levels.get(node.name)
         if levels is None:
             return cell
-        if isinstance(levels.labels[0], bool):
+        if _are_booleans(levels):
             return _is_level(cell, levels, True)
         raise node.place.fault(
             f"Column {quote(node.name)} holds levels, such as {quote(levels.labels[0])}, where a "
@@ -135,7 +144,7 @@ class Learner:
                 ("==" | "!=" as op,),
             ):
                 levels = self.inputs.levels.get(name)
-                if levels is None:
+                if levels is None or (_are_booleans(levels) and not isinstance(label, str)):
                     return None
                 if levels.position(label) is None:
                     raise chain.place.fault(
@@ -169,8 +178,8 @@ class Learner:
             if low == high:
                 raise call.place.fault(f"{quote(str(call))} cannot scale a constant. Remove it.")
             spread = sqrt(sample.sum(lambda x: (x - centre) ** 2) / max(size - 1, 1))
-            if not 0 < spread < np.inf:
-                raise call.place.fault("The squares of these values overflow. Change their units.")
+            if not 1e-150 < spread < np.inf:
+                raise call.place.fault(_BAD_UNITS)
         elif spread is False:
             spread = 1.0
         return Combine((operand, Constant(centre), Constant(spread)), ("-", "/"))
@@ -185,7 +194,10 @@ class Learner:
         distinct = len(sample.distinct(degree + 1)[0])
         if distinct <= degree:
             raise arguments.fault("degree", f"below the number of distinct values, {distinct}")
-        return orthogonal_polynomials(operand, sample, degree)
+        basis = orthogonal_polynomials(operand, sample, degree)
+        if not ((basis.norms > 1e-150) & (basis.norms < np.inf)).all():
+            raise call.place.fault(_BAD_UNITS)
+        return basis
 
     def _spline(self, call: Call) -> Spline:
         natural = call.function == "ns"
@@ -199,13 +211,15 @@ class Learner:
         boundary = np.array(sample.range())
         if "Boundary.knots" in arguments:
             boundary = arguments.sorted_numbers("Boundary.knots")
-        if len(boundary) != 2 or not 0 < boundary[1] - boundary[0] < 1e100:
+        if len(boundary) != 2 or not 1e-100 < boundary[1] - boundary[0] < 1e100:
             raise call.place.fault("A spline needs two distinct boundary knots of moderate size.")
 
         knots = arguments.sorted_numbers("knots")
         fewest = (1 if natural else degree) + intercept
         count = arguments.whole("df", fewest, fewest, _MOST_KNOTS) - fewest
-        if count and "knots" not in arguments and sample.within(*boundary).size():
+        if count and "knots" not in arguments:
+            if not sample.within(*boundary).size():
+                raise arguments.fault("Boundary.knots", "on either side of some of the values")
             knots = quantile_knots(sample, count, boundary)
             if knots[0] == boundary[0] or knots[-1] == boundary[1]:
                 raise arguments.fault("df", "lower: most values are tied at one end of the range")
@@ -271,6 +285,10 @@ class Learner:
 def undefined(label: str, row: int, remedy: str = "") -> DataError:
     remedy = remedy or "Mend that row, or change the formula (log1p, unlike log, takes zero)."
     return DataError(f"{quote(label)} is undefined or infinite in row {row}. {remedy}")
+
+
+def _are_booleans(levels: Levels) -> bool:
+    return isinstance(levels.labels[0], bool)
 
 
 def _is_level(cell: Cell, levels: Levels, label: Label) -> Expression:
