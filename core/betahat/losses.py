@@ -73,13 +73,18 @@ class GlmLoss:
         return fisher - residuals(y, mean) * ratio_slope
 
     def hessian(self, batch: Batch, eta: Floats, *, expected: bool) -> Floats:
-        # The observed curvature converges quadratically under any link, but a badly fitted row's
-        # can be negative. Such a row gets a little of the expected curvature instead.
         curvature = self.curvature(batch.y, eta[:, 0], expected=expected)
-        if (concave := curvature <= 0).any():
-            floor = self.curvature(batch.y[concave], eta[concave, 0], expected=True)
-            curvature[concave] = floor / 100
-        return gram(batch.x, batch.weights * curvature)
+        convex = gram(batch.x, batch.weights * np.maximum(curvature, 0))
+        if not (concave := curvature <= 0).any():
+            return convex
+        # The observed curvature converges quadratically under any link, but a badly fitted row's
+        # can be negative. If such rows outweigh the rest, they get a little of the expected one.
+        x, weights = batch.x[concave], batch.weights[concave]
+        observed = convex - gram(x, weights * -curvature[concave])
+        if _is_positive_definite(observed):
+            return observed
+        floor = self.curvature(batch.y[concave], eta[concave, 0], expected=True) / 100
+        return convex + gram(x, weights * floor)
 
     def indicators(self, y: Floats) -> Floats:
         return y[:, None]
@@ -103,6 +108,14 @@ class GlmLoss:
     def margins(self, y: Floats, eta: Floats) -> Floats:
         low, high = LINKS[self.link].limits
         return np.column_stack([eta[:, 0] * (y > low), -eta[:, 0] * (y < high)])
+
+
+def _is_positive_definite(matrix: Floats) -> bool:
+    try:
+        np.linalg.cholesky(matrix)
+    except np.linalg.LinAlgError:
+        return False
+    return True
 
 
 def residuals(y: Floats, mean: Mean) -> Floats:

@@ -107,8 +107,10 @@ def infer(
 
     converged = optimum.converged and information.is_interior
     if model and converged:
-        triangle = replace(triangle, upper=information.upper @ triangle.upper)
-    diagnostics, notices = examine(design, inference, triangle, model if converged else None)
+        working = replace(triangle, upper=information.upper @ triangle.upper)
+        diagnostics, notices = examine(design, inference, triangle, model, working)
+    else:
+        diagnostics, notices = examine(design, inference, triangle, None)
     if information.diverging.any():
         notices.insert(0, _separation(design, information.diverging.reshape(coefficients.shape)))
     elif not converged:

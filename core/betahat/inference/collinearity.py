@@ -7,6 +7,7 @@ from scipy.linalg import qr, solve_triangular
 
 from betahat.arrays import Floats, row_norms
 from betahat.design.design import Design
+from betahat.design.variables import Factor
 from betahat.errors import quote_some
 from betahat.notices import Notice
 from betahat.solvers.triangle import Triangle
@@ -31,14 +32,15 @@ def variance_inflation(triangle: Triangle) -> Floats:
     return vif
 
 
-def collinearity_notices(design: Design, triangle: Triangle, vif: Floats) -> Iterator[Notice]:
+def collinearity_notices(design: Design, triangle: Triangle) -> Iterator[Notice]:
     """Powers, splines, levels and interactions inflate each other harmlessly.
 
     So this leaves out the terms of several inputs, groups the rest by their input, and judges each
     group by Fox and Monette's generalised VIF, per column.
     """
-    if not (vif > _INFLATED).any():
+    if not (variance_inflation(triangle) > _INFLATED).any():
         return
+    triangle = _with_implied_intercept(design, triangle)
     groups: dict[str, list[int]] = {}
     for place, column in enumerate(np.flatnonzero(triangle.kept[1:])):
         match design.encoder.inputs_of([int(column)]):
@@ -63,6 +65,17 @@ def collinearity_notices(design: Design, triangle: Triangle, vif: Floats) -> Ite
             "predictions may be fine. Drop or combine such features, or fit `ridge`.",
             tuple(names[::-1]),
         )
+
+
+def _with_implied_intercept(design: Design, triangle: Triangle) -> Triangle:
+    """In `0 + g + x` the levels of g sum to an intercept, so judge it as `g + x`."""
+    encoder = design.encoder
+    for term, span in zip(encoder.terms, encoder.spans, strict=True):
+        if term.contrasts == (False,) and isinstance(encoder.parts[term.parts[0]].variable, Factor):
+            columns = triangle.padded(triangle.upper.T)
+            columns[0] = columns[1:][span].sum(axis=0)
+            return Triangle.of(_upper(np.vstack([columns, np.zeros(triangle.rank)]).T))
+    return triangle
 
 
 def _upper(matrix: Floats) -> Floats:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from betahat.arrays import Floats, Ints, row_norms
+from betahat.batch import affine
 from betahat.blocks import Blocks, mapped, top, total
 from betahat.design.design import Design
 from betahat.inference.curves import Curves
@@ -25,6 +26,7 @@ class Remote(NamedTuple):
     leverage: Floats
     rows: Ints
     x: Floats
+    weights: Floats  # the prior weight of one copy
 
 
 class Surprising(NamedTuple):
@@ -37,24 +39,27 @@ class Surprising(NamedTuple):
 @dataclass(frozen=True)
 class Evidence:
     design: Design
-    triangle: Triangle
     model: WorkingModel
-    rows: Blocks[WorkingRows]
+    prior: Triangle  # under the prior weights
+    working: Triangle
 
-    @classmethod
-    def of(cls, design: Design, triangle: Triangle, model: WorkingModel) -> "Evidence | None":
-        """None where the fit is exact, so that its residuals are only rounding."""
-        if not model.rank or model.df_residual <= 0:
-            return None
-        rows = mapped(design.batches, model.rows)
-        rows = design.limits.keep(rows, design.size.rows * (model.rank + 7))
+    @cached_property
+    def rows(self) -> Blocks[WorkingRows]:
+        rows = mapped(self.design.batches, self.model.rows)
+        return self.design.limits.keep(rows, self.design.size.rows * (self.model.rank + 7))
+
+    def is_exact(self) -> bool:
+        """Whether the residuals are only rounding, and so evidence of nothing."""
+        model = self.model
+        if not model.rank or model.df_residual <= 0 or not model.deviance > 0:
+            return True
         residual, target = np.sqrt(
-            total(rows, lambda r: (r.batch.copies @ r.pearson**2, r.batch.copies @ r.target**2))
+            total(
+                self.rows, lambda r: (r.batch.copies @ r.pearson**2, r.batch.copies @ r.target**2)
+            )
         )
-        terms = row_norms(triangle.upper.T) @ np.abs(model.coefficients[triangle.kept])
-        if not model.deviance > 0 or not residual > _ROUNDING * (target + terms):
-            return None
-        return cls(design, triangle, model, rows)
+        terms = row_norms(self.working.upper.T) @ np.abs(model.coefficients[self.working.kept])
+        return not residual > _ROUNDING * (target + terms)
 
     @property
     def is_gaussian(self) -> bool:
@@ -66,7 +71,7 @@ class Evidence:
 
     @cached_property
     def powers(self) -> Powers:
-        return Powers.of(self.design, self.model, self.triangle)
+        return Powers.of(self.design, self.model, self.working)
 
     @cached_property
     def curves(self) -> Curves:
@@ -78,7 +83,7 @@ class Evidence:
 
     @cached_property
     def breusch_pagan(self) -> BreuschPagan:
-        return breusch_pagan(self.rows, self.triangle, self.sigma)
+        return breusch_pagan(self.rows, self.working, self.sigma)
 
     def flares(self) -> list[Flare]:
         mean_square = self.model.dispersion * self.shape.sums[2] / self.shape.sums[0]
@@ -87,18 +92,22 @@ class Evidence:
     @cached_property
     def remote(self) -> Remote:
         """The rows of the highest leverage."""
-        return Remote(
-            *top(self.rows, lambda r: (r.leverage, r.batch.rows, r.batch.x), _LISTED_ROWS)
-        )
+
+        def figures(rows: WorkingRows) -> Remote:
+            batch = rows.batch
+            return Remote(rows.leverage, batch.rows, batch.x, batch.weights / batch.copies)
+
+        return Remote(*top(self.rows, figures, _LISTED_ROWS))
+
+    def design_leverage(self, remote: Remote) -> Floats:
+        """Under the prior weights alone. A GLM's own also grows with the row's fitted mean."""
+        return remote.weights * row_norms(affine(remote.x, self.prior.root())) ** 2
 
     def surprising(self) -> Surprising:
         """The rows that a fit to the others would expect least."""
-        model = self.model
-        estimated = model.loss.family.estimates_dispersion
-        surprise = model.studentized if estimated else model.deletion_residual
 
         def figures(rows: WorkingRows) -> Surprising:
-            sizes = np.nan_to_num(np.abs(surprise(rows)))
+            sizes = self.model.surprise(rows)
             return Surprising(sizes, rows.batch.rows, rows.pearson / self.sigma, rows.batch.copies)
 
         return Surprising(*top(self.rows, figures, _LISTED_ROWS))

@@ -13,14 +13,22 @@ from betahat.solvers.triangle import Triangle, condition_number
 
 
 def examine(
-    design: Design, inference: Inference, triangle: Triangle, model: WorkingModel | None
+    design: Design,
+    inference: Inference,
+    triangle: Triangle,
+    model: WorkingModel | None,
+    working: Triangle | None = None,
 ) -> tuple[Diagnostics, list[Notice]]:
-    """`triangle` is under the working weights. Without a `model`, only the design is examined."""
-    vif, condition = variance_inflation(triangle), condition_number(triangle.upper)
+    """Without a `model`, only the design is examined.
+
+    `triangle` is under the prior weights, and `working` under a GLM's working weights.
+    """
+    working = working or triangle
+    vif, condition = variance_inflation(working), condition_number(working.upper)
     first = list(aliased_notices(design, triangle))
-    last = [*collinearity_notices(design, triangle, vif), *few_clusters_notices(design, inference)]
-    evidence = Evidence.of(design, triangle, model) if model and design.examined else None
-    if not evidence:
+    last = [*collinearity_notices(design, triangle), *few_clusters_notices(design, inference)]
+    evidence = Evidence(design, model, triangle, working) if model and design.examined else None
+    if evidence is None or evidence.is_exact():
         return Diagnostics(vif, condition, {}), first + last
     diagnostics = Diagnostics(vif, condition, evidence.tests(), evidence.influential(), model)
     notices = residual_notices(evidence, robust=inference.covariance != "classical")

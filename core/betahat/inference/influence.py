@@ -66,10 +66,26 @@ class WorkingModel:
         """As R's `rstudent`, which scales all but the binomial and Poisson families."""
         if self.loss.family.name in ("binomial", "poisson"):
             return self.deletion_residual(rows)
-        rest = np.maximum(self.deviance - rows.deviance**2 / _slack(rows), 1e-15 * self.deviance)
-        variance = rest / (self.df_residual - 1 if self.df_residual > 1 else np.nan)
-        studentized: Floats = self.deletion_residual(rows) / np.sqrt(variance)
-        return studentized
+        return self.deletion_residual(rows) / self._scale_without(
+            rows, rows.deviance, self.deviance
+        )
+
+    def surprise(self, rows: WorkingRows) -> Floats:
+        """The studentized residual's size, on a scale that does not make ordinary rows look odd."""
+        family, scale = self.loss.family, self._scale_without(rows, rows.deviance, self.deviance)
+        if not family.estimates_dispersion:
+            scale = np.maximum(scale, 1)
+        elif family.support.closed:  # many exact zeros put the mean deviance below the dispersion
+            chi_squared = self.dispersion * self.df_residual
+            scale = np.maximum(scale, self._scale_without(rows, rows.pearson, chi_squared))
+        sizes: Floats = np.nan_to_num(np.abs(self.deletion_residual(rows)) / scale)
+        return sizes
+
+    def _scale_without(self, rows: WorkingRows, own: Floats, squares: float) -> Floats:
+        """For each row, the root mean square of the others' residuals, were it left out."""
+        rest = np.maximum(squares - own**2 / _slack(rows), 1e-15 * squares)
+        scale: Floats = np.sqrt(rest / (self.df_residual - 1 if self.df_residual > 1 else np.nan))
+        return scale
 
 
 def _slack(rows: WorkingRows) -> Floats:

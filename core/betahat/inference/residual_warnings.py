@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, stdtr
 
-from betahat.arrays import Ints, row_norms
+from betahat.arrays import Floats, Ints, row_norms
 from betahat.batch import affine
 from betahat.design.syntax import Name
 from betahat.errors import quote, quote_some
@@ -37,31 +37,39 @@ def residual_notices(evidence: Evidence, *, robust: bool) -> list[Notice]:
     A missed curve spoils every other check, and is itself confirmed in a way that no other fault
     can mimic, so it leads. Outliers count as a cause only if the errors look right without them.
     """
-    odd = _odd_rows(evidence)
+    rows = evidence.surprising()
+    odd = _count_outliers(evidence, rows)
+    worst = slice(max(odd, 1))
+    trimmed = evidence.shape.without(rows.residuals[worst], rows.copies[worst])
+
+    overdispersion = [] if robust else list(_overdispersion(evidence, trimmed))
     causes = [] if robust else list(_heteroscedasticity(evidence))
-    consequences = list(_outlier(evidence, odd))
-    if not any(_distribution(evidence, evidence.shape.without(odd.residuals, odd.copies), robust)):
+    consequences = [_outlier(evidence, rows.rows[:odd], rows.sizes[:odd])] if odd else []
+    if not overdispersion and not any(_non_normality(evidence, trimmed)):
         causes, consequences = causes + consequences, []
     return [
         *_high_leverage(evidence),
         *_nonlinearity(evidence),
         *(finding.notice for finding in sorted(causes, key=lambda finding: -finding.gain)),
-        *_distribution(evidence, evidence.shape, robust),
+        *_non_normality(evidence, evidence.shape),
+        *overdispersion,
         *(finding.notice for finding in consequences),
     ]
 
 
 def _high_leverage(evidence: Evidence) -> Iterator[Notice]:
     design, root, remote = evidence.design, evidence.model.root, evidence.remote
-    high = remote.leverage > max(0.5, 3 * evidence.model.rank / design.size.observations)
-    if not high.any():
+    bound = max(0.5, 3 * evidence.model.rank / design.size.observations)
+    high = remote.leverage > bound
+    if not high.any() or not (high := high & (evidence.design_leverage(remote) > bound)).any():
         return
+    x, leverage = remote.x[high][0], remote.leverage[high][0]
     # How much each coefficient depends on the row, in units of its standard error.
-    pull = np.nan_to_num(np.abs(root @ affine(remote.x[0], root))[1:] / row_norms(root[1:]))
+    pull = np.nan_to_num(np.abs(root @ affine(x, root))[1:] / row_norms(root[1:]))
     columns = design.encoder.inputs_of([int(pull.argmax())]) if pull.any() else ()
     yield Notice(
         "high_leverage",
-        f"The fit rests on {_rows(remote.rows[high])} (leverage up to {remote.leverage[0]:.2f}), "
+        f"The fit rests on {_rows(remote.rows[high])} (leverage up to {leverage:.2f}), "
         f"far from the others in {quote_some(columns) or 'weight'}. Check those values, and fit "
         "again without them to see what changes.",
         columns,
@@ -117,35 +125,28 @@ def _heteroscedasticity(evidence: Evidence) -> Iterator[_Finding]:
     yield _Finding(gain, Notice("heteroscedasticity", message, columns))
 
 
-def _odd_rows(evidence: Evidence) -> Surprising:
+def _count_outliers(evidence: Evidence, rows: Surprising) -> int:
     """By Bonferroni's bound."""
-    model, rows = evidence.model, evidence.surprising()
+    model = evidence.model
     df = model.df_residual - 1 if model.loss.family.estimates_dispersion else np.inf
-    odd = 2 * evidence.design.size.observations * stdtr(df, -rows.sizes) < _SIGNIFICANT
-    return Surprising(rows.sizes[odd], rows.rows[odd], rows.residuals[odd], rows.copies[odd])
+    p_values = 2 * evidence.design.size.observations * stdtr(df, -rows.sizes)
+    return int(np.count_nonzero(p_values < _SIGNIFICANT))
 
 
-def _outlier(evidence: Evidence, odd: Surprising) -> Iterator[_Finding]:
-    if not len(odd.rows):
-        return
+def _outlier(evidence: Evidence, numbers: Ints, sizes: Floats) -> _Finding:
     target, n = evidence.design.target, evidence.design.size.observations
     message = (
-        f"{quote(target.label)} is far from the fit in {_rows(odd.rows)} (studentized residual up "
-        f"to {odd.sizes[0]:.3g}). Check the data for a mistake, and fit again without to see what "
+        f"{quote(target.label)} is far from the fit in {_rows(numbers)} (by up to {sizes[0]:.3g} "
+        "standard deviations). Check the data for a mistake, and fit again without to see what "
         "changes."
     )
-    gain = n * np.log1p(odd.sizes @ odd.sizes / n) - 2 * len(odd.rows) * np.log(n)
-    yield _Finding(gain, Notice("outlier", message, target.inputs.names))
-
-
-def _distribution(evidence: Evidence, shape: Shape, robust: bool) -> Iterator[Notice]:
-    if evidence.is_gaussian:
-        yield from _non_normality(evidence, shape)
-    elif not evidence.model.loss.family.estimates_dispersion and not robust:
-        yield from _overdispersion(evidence, shape)
+    gain = n * np.log1p(sizes @ sizes / n) - 2 * len(numbers) * np.log(n)
+    return _Finding(gain, Notice("outlier", message, target.inputs.names))
 
 
 def _non_normality(evidence: Evidence, shape: Shape) -> Iterator[Notice]:
+    if not evidence.is_gaussian:
+        return
     skew, excess = shape.skew_and_excess_kurtosis()
     if shape.jarque_bera().p_value < 1e-6 and (abs(skew) > 1 or excess > 2):
         yield Notice(
@@ -157,15 +158,21 @@ def _non_normality(evidence: Evidence, shape: Shape) -> Iterator[Notice]:
         )
 
 
-def _overdispersion(evidence: Evidence, shape: Shape) -> Iterator[Notice]:
-    df, chi_squared = evidence.model.df_residual, shape.sums[2]
-    if chi_squared > 1.5 * df and chdtrc(df, chi_squared) < _SIGNIFICANT and evidence.has_counts():
-        poisson = evidence.model.loss.family.name == "poisson"
-        other = ", or `family: negative_binomial`" if poisson else ""
+def _overdispersion(evidence: Evidence, trimmed: Shape) -> Iterator[Notice]:
+    """Judged without the worst rows: by chance, one rare event can double Pearson's χ²."""
+    family, df, chi_squared = (
+        evidence.model.loss.family,
+        evidence.model.df_residual,
+        trimmed.sums[2],
+    )
+    if family.estimates_dispersion or not chi_squared > 1.5 * df:
+        return
+    if chdtrc(df, chi_squared) < _SIGNIFICANT and evidence.has_counts():
+        other = ", or `family: negative_binomial`" if family.name == "poisson" else ""
         yield Notice(
             "overdispersion",
-            f"The target varies {chi_squared / df:.3g} times as much as the family allows, so the "
-            f"standard errors are too small. Set `covariance: hc3`{other}.",
+            f"The target varies {evidence.shape.sums[2] / df:.3g} times as much as the family "
+            f"allows, so the standard errors are too small. Set `covariance: hc3`{other}.",
             evidence.design.target.inputs.names,
         )
 

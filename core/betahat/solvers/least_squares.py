@@ -92,7 +92,8 @@ def _refine_coefficients(batches: Batches, fit: LeastSquares) -> LeastSquares:
 
     for _ in range(_MOST_ROUNDS):
         sums, rss = batches.reduce(gradient, lambda a, b: (extended.add(a[0], b[0]), a[1] + b[1]))
-        step = root @ (root.T @ (sums.high + sums.low))
+        projection = root.T @ (sums.high + sums.low)
+        step, rss = root @ projection, max(rss - float(np.vdot(projection, projection)), 0)
         beta = extended.add(beta, Pair(step, np.zeros_like(step)))
         if (np.abs(step) <= _EPSILON * np.abs(beta.high)).all():
             break

@@ -1,0 +1,163 @@
+"""Each warning, its columns and its place. benchmarks/calibration.py measures their rates."""
+
+import numpy as np
+import pytest
+from scipy.special import expit
+
+from tests.fitting import fit, warning_codes
+from tests.simulated import glm
+
+OLS = {"type": "ols"}
+N = 1000
+
+# F. J. Anscombe, "Graphs in Statistical Analysis", The American Statistician 27 (1973).
+X = [10, 8, 13, 9, 11, 14, 6, 4, 12, 7, 5]
+ANSCOMBE = [
+    (X, [8.04, 6.95, 7.58, 8.81, 8.33, 9.96, 7.24, 4.26, 10.84, 4.82, 5.68], []),
+    (X, [9.14, 8.14, 8.74, 8.77, 9.26, 8.1, 6.13, 3.1, 9.13, 7.26, 4.74], ["nonlinearity"]),
+    (X, [7.46, 6.77, 12.74, 7.11, 7.81, 8.84, 6.08, 5.39, 8.15, 6.42, 5.73], ["outlier"]),
+    (
+        [8, 8, 8, 8, 8, 8, 8, 19, 8, 8, 8],
+        [6.58, 5.76, 7.71, 8.84, 8.47, 7.04, 5.25, 12.5, 5.56, 7.91, 6.89],
+        ["high_leverage"],
+    ),
+]
+
+A, B, NOISE = np.random.default_rng(0).normal(size=(3, N))
+FIRST = np.arange(N) == 0
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(1)
+
+
+def warnings(spec, y, **columns):
+    """The columns of each code, in order."""
+    model = fit(spec, {"a": A, "b": B, "y": y} | columns)
+    return {notice.code: notice.columns for notice in model.notices}
+
+
+def first(found):
+    return next(iter(found.items()))
+
+
+@pytest.mark.parametrize(("x", "y", "verdict"), ANSCOMBE)
+def test_anscombes_sets_get_four_verdicts(x, y, verdict):
+    model = fit(OLS, {"x": x, "y": y})
+    assert model.fit.statistics["r_squared"] == pytest.approx(0.667, abs=1e-3)
+    assert warning_codes(model) == verdict
+
+
+@pytest.mark.parametrize(
+    ("y", "cause"),
+    [
+        (A + B**2 + NOISE / 5, ("nonlinearity", ("b",))),
+        (np.exp(A + B) + NOISE, ("nonlinearity", ("a", "b"))),
+        (A + NOISE * np.exp(B / 2), ("heteroscedasticity", ("b",))),
+        (A + NOISE * (0.3 + np.abs(B)), ("heteroscedasticity", ("b",))),
+        (A + NOISE + 40 * FIRST, ("outlier", ("y",))),
+        (A + np.exp(NOISE), ("non_normal_residuals", ("y",))),
+    ],
+)
+def test_a_cause_comes_before_what_it_sets_off(y, cause):
+    found = warnings(OLS, y)
+    assert len(found) > 1
+    assert (first(found)[0], tuple(sorted(first(found)[1]))) == cause
+
+
+def test_a_slip_in_a_feature_is_named_by_row_and_column():
+    model = fit(OLS, {"a": A, "b": B + 1000 * FIRST, "y": A + B + NOISE})
+    assert (model.notices[0].code, model.notices[0].columns) == ("high_leverage", ("b",))
+    assert "row 0 " in model.notices[0].message
+
+
+def test_a_large_mean_alone_is_not_high_leverage(rng):
+    x = np.linspace(0, 3, 12)
+    model = fit(glm("poisson"), {"x": x, "y": rng.poisson(np.exp(3 * x))})
+    assert model.fit.diagnostics.influential.leverage.max() > 0.7
+    assert warning_codes(model) == []
+
+
+def test_the_suggested_spline_mends_the_curve():
+    columns = {"a b": A, "y": np.abs(A) / 2 + NOISE}
+    assert "ns(`a b`, df = 4)" in fit(OLS, columns).notices[0].message
+    assert warning_codes(fit(OLS, columns, formula="y ~ ns(`a b`, df = 4)")) == []
+
+
+def test_a_curve_in_a_classifier(rng):
+    y = rng.random(N) < expit(A + B**2 - 1)
+    assert warnings({"type": "logistic"}, y) == {"nonlinearity": ("b",)}
+
+
+def test_a_curve_comes_before_the_overdispersion_that_it_causes(rng):
+    found = warnings(glm("poisson"), rng.poisson(np.exp(3 - B**2 / 2)))
+    assert list(found)[:2] == ["nonlinearity", "overdispersion"]
+
+
+def test_overdispersion_and_its_remedies(rng):
+    y = rng.poisson(rng.gamma(2, np.exp(1 + A / 2) / 2))
+    assert first(warnings(glm("poisson"), y)) == ("overdispersion", ("y",))
+    assert warnings(glm("poisson", covariance="hc3"), y) == {}
+    assert warnings(glm("negative_binomial", theta=None), y) == {}
+
+
+def test_one_wild_count_is_an_outlier_and_not_overdispersion(rng):
+    found = warnings(glm("poisson"), rng.poisson(np.exp(1 + A / 2)) + 150 * FIRST)
+    assert found == {"outlier": ("y",)}
+
+
+def test_rare_claims_are_not_outliers(rng):
+    claims = rng.gamma(rng.poisson(0.05 * np.exp(A / 4)), 20 * np.exp(A / 4))
+    assert warnings(glm("tweedie"), claims) == {}
+    assert "outlier" in warnings(glm("tweedie"), claims + 3000 * FIRST)
+
+
+def test_a_robust_covariance_silences_unequal_variance():
+    y = A + NOISE * np.exp(B / 4)
+    assert warnings(OLS, y) == {"heteroscedasticity": ("b",)}
+    assert warnings(OLS | {"covariance": "hc3"}, y) == {}
+
+
+def test_the_right_weights_mend_unequal_variance():
+    columns = {"a": A, "b": B, "w": np.exp(-B), "y": A + NOISE * np.exp(B / 2)}
+    assert warning_codes(fit(OLS, columns, weights="w")) == []
+
+
+def test_a_tiny_effect_is_significant_but_no_warning(rng):
+    a, noise = rng.normal(size=(2, 40_000))
+    model = fit(OLS, {"a": a, "y": a + 0.03 * a**2 + noise * (1 + 0.03 * a)})
+    tests = model.fit.diagnostics.tests
+    assert max(tests["reset"][1], tests["breusch_pagan"][1]) < 1e-6
+    assert warning_codes(model) == []
+
+
+@pytest.mark.parametrize("spec", [OLS, glm("gaussian"), glm("gamma", "identity")])
+def test_rounding_errors_are_not_residuals(spec):
+    assert warnings(spec, 0.1 + 1e3 * np.exp(A) / 3, a=np.exp(A) / 7 + 1e3) == {}
+
+
+def test_collinear_and_aliased_columns():
+    found = warnings(OLS, A + NOISE, near=A + np.roll(B, 1) / 20, same=2 * B)
+    assert list(found) == ["aliased", "collinearity"]
+    assert (found["aliased"], sorted(found["collinearity"])) == (("same",), ["a", "near"])
+
+
+@pytest.mark.parametrize("terms", ["year + I(year^2) + b", "year * b", "0 + g + year"])
+def test_harmless_inflation_is_no_warning(terms):
+    columns = {"year": 2000 + A, "b": B, "g": np.where(B > 0, "p", "q"), "y": A + NOISE}
+    model = fit(OLS, columns, formula=f"y ~ {terms}")
+    assert model.fit.diagnostics.vif.max() > 100
+    assert warning_codes(model) == []
+
+
+def test_a_steep_classifier_of_unrelated_features_is_not_collinear(rng):
+    model = fit({"type": "logistic"}, {"a": A, "b": B, "y": rng.random(N) < expit(15 * (A + B))})
+    assert model.fit.diagnostics.vif.min() > 10
+    assert warning_codes(model) == []
+
+
+@pytest.mark.parametrize(("count", "expected"), [(29, {"few_clusters": ("c",)}), (30, {})])
+def test_few_clusters(count, expected):
+    spec = OLS | {"covariance": "cluster", "cluster": "c"}
+    assert warnings(spec, A + NOISE, c=np.arange(N) % count) == expected
