@@ -10,7 +10,7 @@ from betahat.arrays import Floats
 from betahat.batch import Batches
 from betahat.limits import Limits
 from betahat.penalties import Strength
-from betahat.solvers import quadratic
+from betahat.solvers.curvature import Curvature, GramCurvature, RowCurvature
 from betahat.solvers.moments import Moments, Spread
 from betahat.solvers.penalised import (
     OnDesignColumns,
@@ -20,7 +20,7 @@ from betahat.solvers.penalised import (
     l1_range,
     shrunken_df,
 )
-from betahat.solvers.quadratic import Curvature, GramCurvature, RowCurvature
+from betahat.solvers.quadratic import ActiveSet
 from betahat.solvers.ridge import weighted_rows
 from betahat.solvers.scaling import Scaling
 
@@ -60,17 +60,17 @@ class ElasticNetProblem(OnDesignColumns):
         return l1_range(self.largest_l1, wide=isinstance(self.curvature, RowCurvature), steps=100)
 
     def solve(self, strengths: Sequence[Strength]) -> list[Solution]:
-        theta = np.zeros(len(self.linear))
+        solver = ActiveSet(self.curvature, self.linear, np.zeros(len(self.linear)))
 
         def advance(strength: Strength) -> Solution:
-            nonlocal theta
-            penalty = self.scaling.penalty(strength)
-            theta, converged = quadratic.minimise(self.curvature, self.linear, penalty, theta)
-            return Solution(self.scaling.restore(self.constant, theta)[None], converged)
+            converged = solver.minimise(self.scaling.penalty(strength))
+            return Solution(self.scaling.restore(self.constant, solver.beta)[None], converged)
 
         stones = approach(strengths[0], self.largest_l1)
         return progress.each(advance, [*stones, *strengths])[len(stones) :]
 
     def effective_df(self, solution: Solution, strength: Strength) -> float:
         active = np.flatnonzero(solution.coefficients[0, 1:])
-        return shrunken_df(self.curvature.block(active), self.scaling.penalty(strength).l2[active])
+        return shrunken_df(
+            self.curvature.block(active, active), self.scaling.penalty(strength).l2[active]
+        )

@@ -15,8 +15,9 @@ from betahat.blocks import mapped, total
 from betahat.errors import OptionError
 from betahat.limits import Limits
 from betahat.losses import Loss
-from betahat.solvers import quadratic
-from betahat.solvers.quadratic import GramCurvature, Penalty
+from betahat.solvers.cholesky import solve_damped
+from betahat.solvers.curvature import GramCurvature, require_room_for_active
+from betahat.solvers.quadratic import ActiveSet, Penalty, strongest
 
 TIGHT = 1e-15  # of the objective: what a last step may still promise
 _MOST_STEPS = 200
@@ -129,26 +130,23 @@ def _newton_step(objective: Objective, point: Point, penalty: Penalty) -> tuple[
     theta, gradient = point.theta.ravel(), point.gradient.ravel()
     if not penalty.l1.any():
         hessian = objective.hessian(point.theta, slice(None)) + np.diag(penalty.l2)
-        step = (
-            -quadratic.solve_damped(hessian, gradient + penalty.l2 * theta) if len(theta) else theta
-        )
+        step = -solve_damped(hessian, gradient + penalty.l2 * theta) if len(theta) else theta
         return step.reshape(point.theta.shape), True
 
     # With L1, only a working set needs curvature: the columns in use, and those that want in.
     outputs, width = point.theta.shape
     in_use = ((theta != 0) | (penalty.l1 == 0)).reshape(outputs, width).sum(axis=0) > 0
     wish = np.where(in_use, 0, (np.abs(gradient) - penalty.l1).reshape(outputs, width).max(axis=0))
-    joining = quadratic.strongest(wish, in_use.sum())
+    joining = strongest(wish, in_use.sum())
     columns = np.append(np.flatnonzero(in_use), joining)
     entries = (width * np.arange(outputs)[:, None] + columns).ravel()
-    quadratic.require_room_for_active(len(entries), objective.limits)
+    require_room_for_active(len(entries), objective.limits)
     hessian = objective.hessian(point.theta, columns)
     linear = hessian @ theta[entries] - gradient[entries]
-    target, _ = quadratic.minimise(
-        GramCurvature(hessian), linear, penalty.on(entries), theta[entries]
-    )
+    solver = ActiveSet(GramCurvature(hessian), linear, theta[entries])
+    solver.minimise(penalty.on(entries))
     step = np.zeros_like(theta)
-    step[entries] = target - theta[entries]
+    step[entries] = solver.beta - theta[entries]
     return step.reshape(outputs, width), len(joining) == np.count_nonzero(wish > 0)
 
 

@@ -40,6 +40,9 @@ class RidgeProblem(OnDesignColumns):
         constant = spread.mean[-1] * intercept
         if wide:
             matrix, target = weighted_rows(batches, scaling, constant, spread.weight)
+            if intercept:  # what centring missed by rounding would pass for one more direction
+                (roots,) = gather(batches, lambda batch: (np.sqrt(batch.weights / spread.weight),))
+                matrix -= np.outer(roots, roots @ matrix)
         else:  # below the intercept's row, R is the factor of the centred columns
             upper = factor(batches, intercept)[int(intercept) :] / np.sqrt(spread.weight)
             matrix, target = upper[:, 1:-1] / scaling.scale, upper[:, -1]
