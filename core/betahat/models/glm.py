@@ -90,7 +90,8 @@ class Glm:
         def maximise(family: NegativeBinomial, last: Optimum | None) -> tuple[Optimum, Floats]:
             start = None if last is None else last.point.theta
             optimum = problem.under(GlmLoss(family, self.link)).maximise(start)
-            return optimum, problem.basis @ optimum.point.theta[0]
+            steps = optimum.iterations + (last.iterations if last else 0)
+            return replace(optimum, iterations=steps), problem.basis @ optimum.point.theta[0]
 
         family, optimum, notices = estimate_theta(design, self.link, maximise)
         final = problem.under(GlmLoss(family, self.link))
