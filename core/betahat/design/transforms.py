@@ -251,7 +251,8 @@ class Learner:
         if isinstance(node, Name) and (levels := self.inputs.levels.get(node.name)):
             position = self.inputs.positions[node.name]
             values = np.arange(float(len(levels.labels)))
-            commonest = int(self.inputs.typical[position])
+            # NaN if an offset reads the column too: it is then never imputed, so any level does.
+            commonest = int(np.nan_to_num(self.inputs.typical[position]))
             return self._factor(Cell(position), values, levels.names.names, commonest, node)
 
         operand = self.expression(node)

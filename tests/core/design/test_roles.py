@@ -140,6 +140,13 @@ def test_a_column_must_suit_its_role(role, values, words):
     assert words in refusal(learn, ROWS | {"n": values}, **{role: "n"})
 
 
+def test_an_offset_may_read_a_categorical_feature():
+    rows = ROWS | {"n": list("ababab")}
+    learned = learn(rows, 'y ~ n + offset(2 * (n == "b"))')
+    np.testing.assert_array_equal(training(learned, "offset"), [0, 2] * 3)
+    assert "a number is needed" in refusal(learn, rows, "y ~ n", exposure="n")
+
+
 def test_a_column_without_a_header_is_a_feature_only_if_asked_for():
     indexed = replace(table(ROWS), unnamed=("n",))
     default, asked = (
