@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
@@ -26,6 +27,14 @@ def wait_until(condition, seconds=30):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.02)
     return value
+
+
+def has_ended(process):
+    """Where nothing reaps orphans, as in some containers, they stay as zombies."""
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 class Server:
@@ -61,6 +70,19 @@ class Server:
 
     def descendants(self):
         return psutil.Process(self.process.pid).children(recursive=True)
+
+    def fit_processes(self):
+        """Waits until there are some: they start in the background."""
+        own = psutil.Process(self.process.pid).nice()
+
+        def niced():
+            with suppress(psutil.NoSuchProcess):
+                return [process for process in self.descendants() if process.nice() > own]
+
+        return wait_until(niced)
+
+    def files(self, folder):
+        return {path for path in (self.data_dir / folder).rglob("*") if path.is_file()}
 
     def kill(self):
         self.process.kill()

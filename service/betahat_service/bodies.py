@@ -2,7 +2,7 @@
 
 import asyncio
 import zlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, MutableMapping
+from collections.abc import Awaitable, Callable, MutableMapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,6 +10,7 @@ from betahat.errors import quote
 from betahat_service.errors import (
     HungUpError,
     MalformedBodyError,
+    StalledError,
     TooLargeError,
     UnknownEncodingError,
 )
@@ -23,36 +24,49 @@ _GZIP = 16 + zlib.MAX_WBITS
 
 class Body:
     def __init__(
-        self, receive: Receive, *, length: int, encoding: str, limit: int, over_limit: str
+        self,
+        receive: Receive,
+        *,
+        length: int,
+        encoding: str,
+        limit: int,
+        over_limit: str,
+        patience: float,
     ) -> None:
         """`length` is as declared, or 0. `over_limit` names the setting and the remedy."""
-        self._receive = receive
-        self._length, self._limit, self._over_limit = length, limit, over_limit
         if encoding not in ("", "identity", "gzip"):
             raise UnknownEncodingError(
                 f"Content-Encoding {quote(encoding)} is not supported. Send gzip, or none."
             )
-        self._inflater = zlib.decompressobj(_GZIP) if encoding == "gzip" else None
-        self._count(length)
-        self._pieces = self._stream()
+        self._receive, self._patience = receive, patience
+        self._length, self._limit, self._over_limit = length, limit, over_limit
+        self._require_within_limit(length)
+        self._gunzip = _Gunzip() if encoding == "gzip" else None
         self._head: list[bytes] = []
+        self._sent = self._size = 0
+        self._more = True
 
     async def read_if_under(self, most_bytes: int) -> bytes | None:
         """The whole body if it is small. If not, `save` can still get all of it."""
-        if self._length > most_bytes:
-            return None
-        size = 0
-        async for piece in self._pieces:
-            self._head.append(piece)
-            if (size := size + len(piece)) > most_bytes:
-                return None
-        return b"".join(self._head)
+        while max(self._length, self._size) <= most_bytes:
+            if not self._more:
+                return b"".join(self._head)
+            if piece := await self._next_piece():
+                self._head.append(piece)
+        return None
 
     async def save(self, path: Path) -> None:
+        """The caller holds a place in the queue, which a silent client must not keep for ever."""
         with path.open("wb") as file:
             await asyncio.to_thread(file.writelines, self._head)
             self._head.clear()
-            async for piece in self._pieces:
+            while self._more:
+                try:
+                    piece = await asyncio.wait_for(self._next_piece(), self._patience)
+                except TimeoutError:
+                    raise StalledError(
+                        f"No more of the body came for {self._patience:g} seconds. Send it again."
+                    ) from None
                 await asyncio.to_thread(file.write, piece)
 
     async def while_connected(self, work: Awaitable[T]) -> T:
@@ -68,41 +82,57 @@ class Body:
             raise HungUpError("The client hung up, so its work was cancelled.")
         return working.result()
 
-    async def _stream(self) -> AsyncIterator[bytes]:
-        sent = size = 0
-        more = True
-        while more:
-            message = await self._receive()
-            if message["type"] == "http.disconnect":
-                raise HungUpError("The client hung up before the end of its request.")
-            chunk, more = message.get("body", b""), message.get("more_body", False)
-            self._count(sent := sent + len(chunk))
-            for piece in self._inflate(chunk):
-                self._count(size := size + len(piece))
-                yield piece
-        if self._inflater is not None and not self._inflater.eof:
-            raise MalformedBodyError("The gzip stream is cut off. Send all of it.")
+    async def _next_piece(self) -> bytes:
+        if self._gunzip is None:
+            piece, self._more = await self._next_chunk()
+        else:
+            if self._gunzip.is_hungry:
+                self._gunzip.feed(*await self._next_chunk())
+            piece = await asyncio.to_thread(self._gunzip.read)
+            self._more = not self._gunzip.is_done
+        self._size += len(piece)
+        self._require_within_limit(max(self._sent, self._size))
+        return piece
 
-    def _inflate(self, chunk: bytes) -> Iterator[bytes]:
-        """In bounded pieces, because a small chunk can hold gigabytes."""
-        if self._inflater is None:
-            yield chunk
-            return
-        piece = b""
-        while chunk or (len(piece) == _PIECE_BYTES and not self._inflater.eof):
-            if self._inflater.eof:  # a gzip file may be several, one after another
-                self._inflater = zlib.decompressobj(_GZIP)
-            try:
-                piece = self._inflater.decompress(chunk, _PIECE_BYTES)
-            except zlib.error:
-                raise MalformedBodyError(
-                    "The body is not valid gzip. Compress it, or drop Content-Encoding."
-                ) from None
-            chunk = self._inflater.unused_data or self._inflater.unconsumed_tail
-            yield piece
+    async def _next_chunk(self) -> tuple[bytes, bool]:
+        """As it was sent, and whether more will come."""
+        message = await self._receive()
+        if message["type"] == "http.disconnect":
+            raise HungUpError("The client hung up before the end of its request.")
+        chunk = message.get("body", b"")
+        self._sent += len(chunk)
+        return chunk, message.get("more_body", False)
 
-    def _count(self, size: int) -> None:
+    def _require_within_limit(self, size: int) -> None:
         if size > self._limit:
             raise TooLargeError(
                 f"The body is over the limit of {self._limit / 1e6:,g} MB {self._over_limit}"
             )
+
+
+class _Gunzip:
+    """Inflates in bounded pieces, because a small chunk can hold gigabytes."""
+
+    def __init__(self) -> None:
+        self._inflater = zlib.decompressobj(_GZIP)
+        self._input, self._more_input = b"", True
+        self.is_hungry, self.is_done = True, False
+
+    def feed(self, chunk: bytes, more: bool) -> None:
+        self._input, self._more_input = chunk, more
+
+    def read(self) -> bytes:
+        if self._inflater.eof and self._input:  # a gzip file may be several, one after another
+            self._inflater = zlib.decompressobj(_GZIP)
+        try:
+            piece = self._inflater.decompress(self._input, _PIECE_BYTES)
+        except zlib.error:
+            raise MalformedBodyError(
+                "The body is not valid gzip. Compress it, or drop Content-Encoding."
+            ) from None
+        self._input = self._inflater.unused_data or self._inflater.unconsumed_tail
+        self.is_hungry = not self._input and (self._inflater.eof or len(piece) < _PIECE_BYTES)
+        self.is_done = self.is_hungry and not self._more_input
+        if self.is_done and not self._inflater.eof:
+            raise MalformedBodyError("The gzip stream is cut off. Send all of it.")
+        return piece

@@ -3,6 +3,7 @@
 ServiceError
 ├── MalformedBodyError   400
 ├── NotFoundError        404
+├── StalledError         408
 ├── TooLargeError        413
 ├── UnknownEncodingError 415
 ├── InvalidRequestError  422
@@ -32,6 +33,10 @@ class MalformedBodyError(ServiceError):
 
 class NotFoundError(ServiceError):
     status, code = 404, "not_found"
+
+
+class StalledError(ServiceError):
+    status, code = 408, "body_stalled"
 
 
 class TooLargeError(ServiceError):

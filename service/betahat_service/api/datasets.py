@@ -17,13 +17,14 @@ DatasetId = Annotated[str, Path(description="A dataset's ID.")]
 
 _BYTES, _CSV, _PARQUET = "application/octet-stream", "text/csv", "application/vnd.apache.parquet"
 _FILE = {"schema": {"type": "string", "format": "binary"}}
+_UPLOAD = _FILE | {"examples": {"csv": {"value": "area,city,price\n38,Bergen,205\n45,Oslo,301\n"}}}
 
 
 @router.post(
     "",
     status_code=201,
     response_model=Dataset,
-    openapi_extra={"requestBody": {"required": True, "content": {_BYTES: _FILE}}},
+    openapi_extra={"requestBody": {"required": True, "content": {_BYTES: _UPLOAD}}},
 )
 async def upload_dataset(request: Request, query: Annotated[UploadQuery, Query()]) -> Response:
     """Stores a CSV, TSV or Parquet file, which may be gzipped. Send the file itself as the body."""

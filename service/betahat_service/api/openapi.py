@@ -5,7 +5,6 @@ from typing import Any
 
 from fastapi import APIRouter, FastAPI
 from fastapi.openapi.utils import get_openapi
-from fastapi.routing import APIRoute
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 from pydantic_core import core_schema
@@ -28,13 +27,12 @@ _PROBLEMS: dict[int | str, dict[str, Any]] = {
 }
 
 
-def make_router(tag: str, prefix: str = "", route_class: type[APIRoute] = APIRoute) -> APIRouter:
+def make_router(tag: str, prefix: str = "") -> APIRouter:
     """Its operations are named after their functions, which generated clients then use."""
     return APIRouter(
         prefix=prefix,
         tags=[tag],
         responses=_PROBLEMS,
-        route_class=route_class,
         generate_unique_id_function=lambda route: route.name,
     )
 

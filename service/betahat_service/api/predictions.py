@@ -5,7 +5,7 @@ from fastapi import Request, Response
 from betahat_service.api import examples
 from betahat_service.api.openapi import json_request, make_router
 from betahat_service.api.parameters import Ref
-from betahat_service.api.transport import DirectRoute, json_body, reply, service_of
+from betahat_service.api.transport import json_body, reply, service_of
 from betahat_service.operations.scoring import score
 from betahat_service.schemas.predictions import (
     EvaluateRequest,
@@ -15,7 +15,7 @@ from betahat_service.schemas.predictions import (
 )
 from betahat_service.tasks.scoring import Evaluating, Predicting
 
-router = make_router("predictions", "/v1/models/{ref}", DirectRoute)
+router = make_router("predictions", "/v1/models/{ref}")
 
 
 @router.post(

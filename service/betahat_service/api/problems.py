@@ -16,16 +16,28 @@ from betahat_service.schemas.faults import invalid_request
 from betahat_service.schemas.problems import Fault, Problem
 
 PROBLEM_JSON = "application/problem+json"
+_EXPECTED = (
+    RequestValidationError,
+    InputError,
+    ServiceError,
+    HTTPException,
+    OSError,
+    OperationalError,
+)
 _RETRY_SECONDS = {429: "2", 503: "2"}
 _TITLES = {status.value: status.phrase for status in HTTPStatus}
 
 
 def handle_problems(app: FastAPI) -> None:
-    for kind in (InputError, ServiceError, RequestValidationError, HTTPException):
-        app.add_exception_handler(kind, _expected)
-    app.add_exception_handler(OSError, _full_disk)
-    app.add_exception_handler(OperationalError, _full_disk)
-    app.add_exception_handler(Exception, _unexpected)  # the server logs it too
+    async def expected(_request: Request, error: Exception) -> Response:
+        return as_problem(error)
+
+    async def unexpected(_request: Request, _error: Exception) -> Response:
+        return problem(500, "internal_error", "The server failed. Its log has the cause.")
+
+    for kind in _EXPECTED:
+        app.add_exception_handler(kind, expected)
+    app.add_exception_handler(Exception, unexpected)  # the server logs it too
 
 
 def problem(
@@ -47,30 +59,24 @@ def problem(
     return Response(content.model_dump_json(), status, headers, PROBLEM_JSON)
 
 
-async def _expected(_request: Request, error: Exception) -> Response:
-    if isinstance(error, RequestValidationError):
-        error = invalid_request([{**fault, "loc": fault["loc"][1:]} for fault in error.errors()])
-    if isinstance(error, InputError):
-        faults = [(error.location, error.message)] if error.location else []
-        return problem(422, error.code, error.message, faults)
-    if isinstance(error, ServiceError):
-        return problem(error.status, error.code, error.message, error.faults)
-    assert isinstance(error, HTTPException)
-    code = _TITLES[error.status_code].lower().replace(" ", "_")
-    detail = "No route takes this method and path. They are listed at /docs."
-    return problem(error.status_code, code, detail, headers=error.headers)
-
-
-async def _full_disk(_request: Request, error: Exception) -> Response:
-    match getattr(error, "orig", error):
+def as_problem(error: Exception) -> Response:
+    """Raises the error again if it is the server's own fault."""
+    match error:
+        case RequestValidationError():
+            faults = [{**fault, "loc": fault["loc"][1:]} for fault in error.errors()]
+            return as_problem(invalid_request(faults))
+        case InputError(code=code, message=message, location=location):
+            return problem(422, code, message, [(location, message)] if location else [])
+        case ServiceError():
+            return problem(error.status, error.code, error.message, error.faults)
+        case HTTPException(status_code=status):
+            detail = "No route takes this method and path. They are listed at /docs."
+            code = _TITLES[status].lower().replace(" ", "_")
+            return problem(status, code, detail, headers=error.headers)
         case (
-            OSError(errno=errno.ENOSPC | errno.EDQUOT)
-            | sqlite3.Error(sqlite_errorcode=sqlite3.SQLITE_FULL)
+            OSError(errno=errno.ENOSPC | errno.EDQUOT | errno.EFBIG)
+            | OperationalError(orig=sqlite3.Error(sqlite_errorcode=sqlite3.SQLITE_FULL))
         ):
             detail = "The server's disk is full, and nothing was stored. Free some space."
             return problem(507, "disk_full", detail)
     raise error
-
-
-async def _unexpected(_request: Request, _error: Exception) -> Response:
-    return problem(500, "internal_error", "The server failed. Its log has the cause.")

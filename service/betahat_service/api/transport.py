@@ -1,29 +1,18 @@
 """Between Starlette's requests and responses, and what the operations take and give."""
 
 import os
-from collections.abc import Callable, Coroutine, Iterator
-from typing import Any, BinaryIO
+from collections.abc import Iterator
+from typing import BinaryIO
 
 from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
-from fastapi.routing import APIRoute
 
 from betahat_service.bodies import Body
 from betahat_service.service import Service
 
 JSON = "application/json"
 _CHUNK_BYTES = 2**20
-
-
-class DirectRoute(APIRoute):
-    """For an endpoint of `request` and path parameters alone: skips FastAPI's dependency solver."""
-
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        async def handle(request: Request) -> Response:
-            response: Response = await self.endpoint(request, **request.path_params)
-            return response
-
-        return handle
+_PATIENCE_SECONDS = 60
 
 
 def service_of(request: Request) -> Service:
@@ -40,6 +29,7 @@ def body_of(request: Request, limit: int, over_limit: str) -> Body:
         encoding=headers.get(b"content-encoding", b"").decode("latin-1").lower(),
         limit=limit,
         over_limit=over_limit,
+        patience=min(service_of(request).settings.time_limit, _PATIENCE_SECONDS),
     )
 
 

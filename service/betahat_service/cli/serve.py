@@ -1,12 +1,17 @@
 """`betahat serve`."""
 
 import argparse
+import gc
 import os
 import signal
 import sys
 from difflib import get_close_matches
+from typing import TYPE_CHECKING
 
 from betahat_service.client.arguments import URL_VARIABLE
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
 
 _FLAGS = {
     "host": "the address to listen on (default: 127.0.0.1)",
@@ -54,7 +59,7 @@ def _serve(arguments: argparse.Namespace) -> None:
         sys.exit(f"betahat: cannot use {settings.data_dir} as the data folder: {cause}")
 
     uvicorn.run(
-        "betahat_service.app:create_app",
+        f"{__name__}:worker_app",
         factory=True,
         host=settings.host,
         port=settings.port,
@@ -65,3 +70,14 @@ def _serve(arguments: argparse.Namespace) -> None:
         proxy_headers=False,
         server_header=False,
     )
+
+
+def worker_app() -> "FastAPI":
+    """What uvicorn calls in each server process."""
+    from betahat_service.app import create_app
+    from betahat_service.execution.orphans import end_with_parent
+
+    end_with_parent()  # uvicorn's workers would keep the port after their supervisor is killed
+    app = create_app()
+    gc.freeze()  # a full collection of all that was imported would stall predictions
+    return app

@@ -7,11 +7,12 @@ import tempfile
 import threading
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
 from betahat_service.errors import BusyError
+from betahat_service.execution.scratch import scratch_folder
 from betahat_service.execution.worker import Bounds, Worker
 
 T = TypeVar("T")
@@ -30,8 +31,8 @@ class Executor:
         preload: Sequence[str],
     ) -> None:
         multiprocessing.set_forkserver_preload([__name__, *preload])
-        scratch.mkdir(parents=True, exist_ok=True)
-        self._scratch = scratch
+        self._held = ExitStack()
+        self._scratch = self._held.enter_context(scratch_folder(scratch))
         self._places = processes + queue_size
         self._admitted = 0
         self._threads = ThreadPoolExecutor(processes, "worker")
@@ -45,6 +46,7 @@ class Executor:
         await asyncio.to_thread(self._threads.shutdown)
         for worker in self._workers:
             worker.stop()
+        self._held.close()
 
     @asynccontextmanager
     async def admit(self) -> AsyncIterator[Path]:

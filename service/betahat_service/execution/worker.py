@@ -1,5 +1,6 @@
 """One worker process, and the blocking calls with which a thread of the server drives it."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -19,6 +20,7 @@ from threadpoolctl import threadpool_limits
 from betahat import progress
 from betahat.errors import InputError, LimitError
 from betahat_service.errors import ServiceError, WorkerLostError
+from betahat_service.execution.orphans import end_with_parent
 
 _WATCH_SECONDS = 0.05
 _NICENESS = 10  # predictions come first
@@ -118,7 +120,8 @@ def _out_of_memory() -> LimitError:
 def _serve(pipe: "Connection[Any, Any]", blas_threads: int) -> None:
     for stop in (signal.SIGINT, signal.SIGTERM):  # the server decides when its workers end
         signal.signal(stop, signal.SIG_IGN)
-    threading.Thread(target=_end_with_server, daemon=True).start()
+    end_with_parent()
+    gc.freeze()  # a collection would touch, and so copy, every page shared with the fork server
     os.nice(_NICENESS)
     threadpool_limits(blas_threads)
     with suppress(EOFError, BrokenPipeError):
@@ -143,9 +146,3 @@ def _perform(work: Callable[[], Any], pipe: "Connection[Any, Any]") -> tuple[str
         return "error", _out_of_memory()
     except Exception:
         return "error", RuntimeError(f"in a worker process:\n{traceback.format_exc()}")
-
-
-def _end_with_server() -> None:
-    if (server := multiprocessing.parent_process()) is not None:
-        server.join()
-        os._exit(1)

@@ -1,7 +1,7 @@
 """A model as plain text, in the layout of R's `summary()`."""
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from math import floor, isfinite, log10
 from typing import Any
 
@@ -16,6 +16,7 @@ from betahat_service.schemas.models import Description, Statistics
 _WIDTH = 80
 _STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, "."))
 _LEGEND = "Signif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
+_BOUND_EQUALS = "\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}"  # keeps an option on one line
 _SHOWN_TERMS = 20
 _SHOWN_OPTIONS = ("family", "link", "power", "kernel", "gamma", "degree", "coef0", "positive_class")
 
@@ -43,28 +44,24 @@ def _call(model: Model, description: Description) -> Iterator[str]:
     shown += ["..."] if len(terms) > _SHOWN_TERMS else []
     shown += [f"offset({label})" for label, _ in model.encoder.offsets]
     options: dict[str, Any] = {"formula": f"{model.target.label} ~ {' + '.join(shown) or 1}"}
-    options |= {key: description.spec.get(key) for key in _SHOWN_OPTIONS} | {
-        "weights": model.weights
-    }
-    given = ", ".join(
-        f"{key} = {spell(value)}" for key, value in options.items() if value is not None
-    )
+    options |= {key: description.spec.get(key) for key in _SHOWN_OPTIONS}
+    options["weights"] = model.weights
+    given = (f"{key}{_BOUND_EQUALS}{spell(v)}" for key, v in options.items() if v is not None)
     yield "Call:"
-    yield from textwrap.wrap(f"{description.type}({given})", _WIDTH, subsequent_indent="    ")
+    for line in _wrap(f"{description.type}({', '.join(given)})", indent=4):
+        yield line.replace(_BOUND_EQUALS, " = ")
 
 
 def _residuals(model: Model) -> Iterator[str]:
     if model.target.classes or model.fit.family.name != "gaussian":
         yield "Deviance Residuals:"
+    elif model.weights and model.weight_kind == "precision":
+        yield "Weighted Residuals:"
     else:
-        yield (
-            "Weighted Residuals:"
-            if model.weights and model.weight_kind == "precision"
-            else "Residuals:"
-        )
+        yield "Residuals:"
     quartiles = model.record.residual_quartiles
-    quartiles = np.where(np.abs(quartiles) < 1e-10 * np.abs(quartiles).max(), 0, quartiles)
-    yield from _table([["Min", "1Q", "Median", "3Q", "Max"], _aligned(quartiles.tolist())], left=0)
+    cells = _aligned(quartiles.tolist(), digits=5, of=max)
+    yield from _table([["Min", "1Q", "Median", "3Q", "Max"], cells], left=0)
 
 
 def _coefficients(model: Model, description: Description) -> Iterator[str]:
@@ -75,6 +72,8 @@ def _coefficients(model: Model, description: Description) -> Iterator[str]:
     table = Columns(*(column[:, not coefficients.intercept :] for column in coefficients.table()))
     aliased = int(np.isnan(table.estimate[0]).sum())
     note = f" ({aliased} not defined because of singularities)" if aliased else ""
+    if model.target.classes and len(coefficients.classes or ()) == len(model.target.classes) - 1:
+        note = f" (against class {spell(model.target.classes[0])}){note}"
     for output, label in enumerate(coefficients.classes or [None]):
         if output:
             yield ""
@@ -119,7 +118,8 @@ def _statistics(model: Model, description: Description) -> Iterator[str]:
     else:
         yield f"Deviance on the training rows: {_number(figures.deviance, 5)}"
     if model.n_dropped:
-        yield f"  ({model.n_dropped} observations deleted due to missingness)"
+        plural = "s" * (model.n_dropped > 1)
+        yield f"  ({model.n_dropped} observation{plural} deleted due to missingness)"
 
 
 def _least_squares(figures: Statistics) -> Iterator[str]:
@@ -151,15 +151,18 @@ def _likelihood(model: Model, figures: Statistics) -> Iterator[str]:
     yield f"AIC: {_number(figures.aic, 5)}"
     if figures.theta is not None:
         yield f"Theta: {_number(figures.theta)}"
-    yield f"Number of Newton iterations: {figures.iterations}"
+    yield from ("", f"Number of Newton iterations: {figures.iterations}")
 
 
 def _warnings(description: Description) -> Iterator[str]:
     if description.warnings:
         yield "Warnings:"
     for warning in description.warnings:
-        text = f"{warning.code}: {warning.message}"
-        yield from textwrap.wrap(text, _WIDTH, subsequent_indent="  ")
+        yield from _wrap(f"{warning.code}: {warning.message}", indent=2)
+
+
+def _wrap(text: str, indent: int) -> list[str]:
+    return textwrap.wrap(text, _WIDTH, subsequent_indent=" " * indent, break_on_hyphens=False)
 
 
 def _table(rows: Sequence[Sequence[str]], left: int = 1) -> Iterator[str]:
@@ -172,11 +175,13 @@ def _table(rows: Sequence[Sequence[str]], left: int = 1) -> Iterator[str]:
         )
 
 
-def _aligned(values: Sequence[float]) -> list[str]:
-    """With the same decimals, enough for four digits of the smallest, or else with exponents."""
+def _aligned(
+    values: Sequence[float], digits: int = 4, of: Callable[[list[int]], int] = min
+) -> list[str]:
+    """With the same decimals, enough for the smallest or the largest, or else with exponents."""
     powers = [floor(log10(abs(value))) for value in values if value and isfinite(value)] or [0]
-    decimals = max(3 - min(powers), 0)
-    style = f".{decimals}f" if decimals + max(*powers, 0) < 9 else ".3e"
+    decimals = max(digits - 1 - of(powers), 0)
+    style = f"z.{decimals}f" if decimals + max(*powers, 0) < 8 else ".3e"
     return [format(value, style) if isfinite(value) else "NA" for value in values]
 
 
@@ -191,4 +196,6 @@ def _count(value: float | None) -> str:
 
 
 def _p(value: float | None) -> str:
-    return "< 2e-16" if value is not None and value < 2e-16 else _number(value, 3)
+    if value is None or not isfinite(value):
+        return "NA"
+    return "< 2e-16" if value < 2e-16 else f"{value:#.3g}"

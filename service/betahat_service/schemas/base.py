@@ -20,10 +20,17 @@ class Request(BaseModel):
         return {key: value for key, value in fields.items() if value is not None}
 
 
+def _leave_open(schema: dict[str, Any]) -> None:
+    """A field that a later release adds must not break an old client."""
+    del schema["additionalProperties"]
+
+
 class Reply(BaseModel):
     """A figure that is NaN or infinite is written as null."""
 
-    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+    model_config = ConfigDict(
+        extra="forbid", use_attribute_docstrings=True, json_schema_extra=_leave_open
+    )
 
 
 def _label(value: Any) -> Any:

@@ -3,10 +3,12 @@
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from pickle import UnpicklingError
+from typing import Any, BinaryIO, NoReturn
 
 import joblib
 import msgspec
+import numpy as np
 from joblib.numpy_pickle import NumpyArrayWrapper, NumpyUnpickler
 
 from betahat.model import Model
@@ -15,11 +17,6 @@ from betahat_service.errors import DamagedError
 
 FORMAT = 1
 
-_ALLOWED = {
-    ("joblib.numpy_pickle", "NumpyArrayWrapper"),
-    ("numpy", "dtype"),
-    ("numpy", "ndarray"),
-}
 _OBJECT_BYTES_PER_CHARACTER = 12  # what JSON grows to as Python objects, with their caches
 
 
@@ -44,16 +41,13 @@ class Artifact:
                 if hashlib.file_digest(file, "sha256").hexdigest() != self.checksum:
                     raise self._damaged("does not match its checksum")
                 file.seek(0)
-                content = _ArraysOnly(file).load()
+                return _read(file)
         except FileNotFoundError:
             raise self._damaged("is missing") from None
         except _ForbiddenError:
             raise self._damaged("holds more than plain data") from None
-        if content["format"] != FORMAT:
-            raise self._damaged(f"has format {content['format']}, which needs a newer betahat")
-        metadata, arrays = content["metadata"], content["arrays"]
-        n_bytes = _OBJECT_BYTES_PER_CHARACTER * len(metadata) + sum(a.nbytes for a in arrays)
-        return Loaded(from_state(msgspec.json.decode(metadata), arrays), n_bytes)
+        except (LookupError, TypeError, ValueError, EOFError, UnpicklingError):
+            raise self._damaged("is not in a format that this release of betahat reads") from None
 
     def _damaged(self, fault: str) -> DamagedError:
         return DamagedError(
@@ -66,6 +60,15 @@ def write_artifact(model: Model, path: Path) -> None:
     state, arrays = to_state(model)
     metadata = msgspec.json.encode(state).decode()
     joblib.dump({"format": FORMAT, "metadata": metadata, "arrays": arrays}, path)
+
+
+def _read(file: BinaryIO) -> Loaded:
+    content = _ArraysOnly(file).load()
+    if content["format"] != FORMAT:
+        raise ValueError(content["format"])
+    metadata, arrays = content["metadata"], content["arrays"]
+    n_bytes = _OBJECT_BYTES_PER_CHARACTER * len(metadata) + sum(a.nbytes for a in arrays)
+    return Loaded(from_state(msgspec.json.decode(metadata), arrays), n_bytes)
 
 
 class _ForbiddenError(Exception):
@@ -84,6 +87,15 @@ class _ArraysOnly(NumpyUnpickler):  # type: ignore[misc]
         super().__init__("", file, ensure_native_byte_order=True)
 
     def find_class(self, module: str, name: str) -> Any:
-        if (module, name) not in _ALLOWED:
-            raise _ForbiddenError
-        return _NumericArray if name == "NumpyArrayWrapper" else super().find_class(module, name)
+        match module, name:
+            case "joblib.numpy_pickle", "NumpyArrayWrapper":
+                return _NumericArray
+            case "numpy", "dtype":
+                return np.dtype
+            case "numpy", "ndarray":  # joblib only names it. A call could make bytes into objects
+                return _forbid
+        raise _ForbiddenError
+
+
+def _forbid(*_arguments: object) -> NoReturn:
+    raise _ForbiddenError

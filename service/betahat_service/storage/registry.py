@@ -32,17 +32,20 @@ class Registry:
         self._database, self._blobs = database, blobs
         self._models: SizedCache[Model] = SizedCache(cache_bytes)
         self._refs: SizedCache[tuple[Entry, float]] = SizedCache(_MOST_REFS)
-        self._loading = asyncio.Lock()  # one at a time, so that a burst loads a model once
+        # One at a time, so that a burst asks the catalog once, and loads a model once.
+        self._finding, self._loading = asyncio.Lock(), asyncio.Lock()
 
     async def find(self, ref: str) -> Entry:
-        known = self._refs.get(ref)
-        if known is not None and monotonic() < known[1]:
-            return known[0]
-        # A change that comes during the query must still clear its answer, so hold the old cache.
-        refs, expiry = self._refs, monotonic() + _TRUSTED_SECONDS
-        entry = await asyncio.to_thread(self._query, ref)
-        refs.put(ref, (entry, expiry), 1)
-        return entry
+        if (entry := self._trusted(ref)) is not None:
+            return entry
+        async with self._finding:
+            if (entry := self._trusted(ref)) is not None:
+                return entry
+            # A change during the query must still clear its answer, so hold the old cache.
+            refs, expiry = self._refs, monotonic() + _TRUSTED_SECONDS
+            entry = await asyncio.to_thread(self._query, ref)
+            refs.put(ref, (entry, expiry), 1)
+            return entry
 
     async def load(self, entry: Entry) -> Model:
         if (model := self._models.get(entry.id)) is not None:
@@ -68,6 +71,10 @@ class Registry:
         """Makes this worker see at once that it has added or deleted a model."""
         self._refs = SizedCache(_MOST_REFS)
         self._models.discard(model_id)
+
+    def _trusted(self, ref: str) -> Entry | None:
+        known = self._refs.get(ref)
+        return known[0] if known is not None and monotonic() < known[1] else None
 
     def _query(self, ref: str) -> Entry:
         with self._database.reading() as connection:

@@ -1,7 +1,7 @@
 """The three shapes of a JSON table. Each is decoded a part at a time, straight into an array."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from types import NoneType
 from typing import Any
@@ -15,7 +15,7 @@ from betahat.blocks import spans
 from betahat.errors import DataError, quote, quote_some
 from betahat.limits import Limits
 from betahat.table import Label
-from betahat_service.tables.json_text import decode
+from betahat_service.tables.json_text import BEYOND_FLOATS, decode
 from betahat_service.tables.memory_table import MemoryTable
 
 _ROWS = msgspec.json.Decoder(list[list[float | None]])
@@ -26,14 +26,21 @@ _RECORDS = msgspec.json.Decoder(list[dict[str, Any]])
 
 _PART_BYTES = 2**19
 _PART_RECORDS = 2048
+_FLOATS_PER_COLUMN = 100  # its name, and its entries in the dictionaries that go by name
 _BETWEEN_ROWS = re.compile(rb"\]\s*,")
-_KINDS = {int: "a number", float: "a number", str: "text", bool: "a boolean"}
-_NUMBERS = {int, float, NoneType}
+_KINDS = {int: "a number", float: "a number", str: "text", bool: "a boolean", NoneType: "null"}
 TOO_LARGE = "Upload the table as a dataset, or send less of it."
 
 
 def from_matrix(
-    x: Raw, y: Raw | None, names: Sequence[str] | None, target: str, most_cells: int
+    x: Raw,
+    y: Raw | None,
+    names: Sequence[str] | None,
+    target: str,
+    *,
+    most_cells: int,
+    limits: Limits,
+    after_part: Callable[[], None],
 ) -> MemoryTable:
     """Without `names`, the columns are x1, x2, … `y` joins them as `target`."""
     cells, n_rows, width = None, 0, 0
@@ -43,6 +50,7 @@ def from_matrix(
         if cells is None:
             if not rows or not (width := len(rows[0])):
                 raise DataError("`X` is empty. Send at least one row and one column.", "X")
+            _require_room(1, width, limits)
             # Pages that are never touched cost nothing, and a second copy is spared.
             cells = np.empty((most_cells // width, width + (y is not None)))
         if set(map(len, rows)) != {width}:
@@ -52,8 +60,10 @@ def from_matrix(
                 f"{width}. Give all rows the same length, with null for a missing value.",
                 f"X[{n_rows + index}]",
             )
-        cells[n_rows : n_rows + len(rows), :width] = rows
+        numbers = np.fromiter(chain.from_iterable(rows), np.float64, len(rows) * width)
+        cells[n_rows : n_rows + len(rows), :width] = numbers.reshape(-1, width)
         n_rows += len(rows)
+        after_part()
     assert cells is not None
     cells = cells[:n_rows]
     names = tuple(f"x{k + 1}" for k in range(width)) if names is None else tuple(names)
@@ -74,7 +84,7 @@ def from_matrix(
             f"`y` has {len(values)} values, and `X` {n_rows} rows. Make them equal.", "y"
         )
     columns = _Columns()
-    columns.fill(target, cells[:, -1], values, 0)
+    columns.fill(cells[:, -1:], [target], [values])
     return MemoryTable((*names, target), cells, columns.labels(), columns.faults)
 
 
@@ -82,7 +92,10 @@ def _parts(x: Raw) -> Iterator[bytes | Raw]:
     """Arrays of consecutive rows. Where a cut is no row's end, a wrong cell comes before it."""
     text, start, opening = memoryview(x), 0, b""
     while cut := _BETWEEN_ROWS.search(text, start + _PART_BYTES):
-        yield b"".join([opening, text[start : cut.start() + 1], b"]"])
+        part = b"".join([opening, text[start : cut.start() + 1], b"]"])
+        if b'"' in part:  # the cut may be within that text, which would then not be JSON
+            break
+        yield part
         start, opening = cut.end(), b"["
     yield opening + text[start:] if opening else x
 
@@ -102,7 +115,7 @@ def from_columns(text: Raw, limits: Limits) -> MemoryTable:
                 f"has {len(cells)}. Make them equal, with null for a missing value.",
                 "columns",
             )
-        columns.fill(name, cells[:, position], values, 0)
+        columns.fill(cells[:, position : position + 1], [name], [values])
     if not cells.size:
         raise DataError("`columns` is empty. Send at least one row.", "columns")
     return MemoryTable(tuple(members), cells, columns.labels(), columns.faults, ordered=False)
@@ -124,15 +137,16 @@ def from_records(text: Raw, limits: Limits) -> MemoryTable:
             narrower, cells = cells, np.empty((len(items), len(names)), order="F")
             cells[: rows.start] = np.nan
             cells[: rows.start, : narrower.shape[1]] = narrower[: rows.start]
-        for name, column in zip(names, cells[rows].T, strict=True):
-            columns.fill(name, column, [record.get(name) for record in records], rows.start)
+        if names:
+            by_column = zip(*(map(record.get, names) for record in records), strict=True)
+            columns.fill(cells[rows], names, by_column, rows.start)
     labels, faults = columns.labels(), columns.faults
     return MemoryTable(tuple(names), cells, labels, faults, ordered=False, sparse=True)
 
 
 def _require_room(n_rows: int, n_columns: int, limits: Limits) -> None:
     work = f"A table of {n_rows:,} rows and {n_columns:,} columns"
-    limits.require_memory(2 * n_rows * n_columns, work, TOO_LARGE)
+    limits.require_memory((2 * n_rows + _FLOATS_PER_COLUMN) * n_columns, work, TOO_LARGE)
 
 
 class _Columns:
@@ -146,25 +160,39 @@ class _Columns:
     def labels(self) -> dict[str, list[Label]]:
         return {name: list(codes) for name, codes in self._codes.items()}
 
-    def fill(self, name: str, cells: Floats, values: list[Any], first_row: int) -> None:
-        types = set(map(type, values))
-        types.discard(NoneType)
-        kinds = {_KINDS.get(found) for found in types}
-        if len(kinds) == 1 and (kind := kinds.pop()) and self._kinds.setdefault(name, kind) == kind:
-            if not types <= _NUMBERS:
-                codes = self._codes.setdefault(name, {})
-                values = [None if v is None else codes.setdefault(v, len(codes)) for v in values]
-        elif types:
-            self.faults.setdefault(name, self._describe_mix(name, values, first_row))
-            return
+    def fill(
+        self,
+        cells: Floats,
+        names: Iterable[str],
+        columns: Iterable[Sequence[Any]],
+        first_row: int = 0,
+    ) -> None:
+        coded = {
+            name: self._coded(name, values, first_row)
+            for name, values in zip(names, columns, strict=True)
+        }
         try:
-            cells[:] = values
-        except OverflowError:
-            self.faults[name] = (
-                f"Column {quote(name)} holds a number beyond 1e308. Change its units."
-            )
+            cells.T[:] = list(coded.values())
+        except OverflowError:  # JSON's whole numbers have no bound
+            name = max(coded, key=lambda name: max(abs(value or 0) for value in coded[name]))
+            raise DataError(f"Column {quote(name)} {BEYOND_FLOATS}") from None
 
-    def _describe_mix(self, name: str, values: list[Any], first_row: int) -> str:
+    def _coded(self, name: str, values: Sequence[Any], first_row: int) -> Sequence[float | None]:
+        kinds = set(map(_KINDS.get, map(type, values)))
+        kinds.discard("null")
+        if not kinds:
+            return values
+        kind = kinds.pop()
+        if kinds or kind is None or self._kinds.setdefault(name, kind) != kind:
+            if name not in self.faults:
+                self.faults[name] = self._describe_mix(name, values, first_row)
+            return [None] * len(values)
+        if kind == "a number":
+            return values
+        codes = self._codes.setdefault(name, {})
+        return [None if value is None else codes.setdefault(value, len(codes)) for value in values]
+
+    def _describe_mix(self, name: str, values: Sequence[Any], first_row: int) -> str:
         found = [_KINDS.get(type(value)) for value in values[:1000] if value is not None]
         usual = self._kinds.get(name) or max(_KINDS.values(), key=found.count)
         row, odd = next(

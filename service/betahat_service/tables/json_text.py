@@ -1,6 +1,9 @@
-"""Decodes JSON, and says in users' words why some cannot be."""
+"""JSON text: holding it, decoding it, and saying in users' words why some cannot be."""
 
+import codecs
+import mmap
 import re
+from pathlib import Path
 from typing import TypeVar
 
 import msgspec
@@ -9,13 +12,46 @@ from betahat_service.errors import InvalidRequestError, MalformedBodyError
 
 T = TypeVar("T")
 
+BEYOND_FLOATS = "holds a number that is too large for 64-bit arithmetic. Change its units."
+_LONE_SURROGATE = re.compile(
+    rb"\\ud[89ab]..(?!\\ud[c-f])|(?<!\\ud[89ab]..)\\ud[c-f]", re.IGNORECASE
+)
+_COUNTED_BYTES = 2**19
 _WORDS = {"str": "text", "bool": "true or false", "int": "a number", "float": "a number"}
 _WORDS |= {"array": "an array", "object": "an object"}
 
 
+class JsonText:
+    """A file is mapped, not read, so that the text need not stay in memory beside its table."""
+
+    def __init__(self, source: bytes | Path) -> None:
+        self._text = source if isinstance(source, bytes) else _mapped(source)
+
+    @property
+    def content(self) -> memoryview:
+        has_mark = self._text[:3] == codecs.BOM_UTF8
+        return memoryview(self._text)[3 if has_mark else 0 :]
+
+    def count(self, character: bytes) -> int:
+        total = 0
+        for start in range(0, len(self._text), _COUNTED_BYTES):
+            total += self._text[start : start + _COUNTED_BYTES].count(character)
+        return total
+
+    def release(self) -> None:
+        """Gives back the pages read so far. They come from the file again if they are needed."""
+        if isinstance(self._text, mmap.mmap):
+            self._text.madvise(mmap.MADV_DONTNEED)
+
+
+def _mapped(path: Path) -> mmap.mmap | bytes:
+    with path.open("rb") as file:  # an empty file cannot be mapped
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if file.peek(1) else b""
+
+
 def decode(
     decoder: msgspec.json.Decoder[T],
-    text: bytes | msgspec.Raw,
+    text: bytes | memoryview | msgspec.Raw,
     location: str,
     shape: str,
     first_index: int = 0,
@@ -30,13 +66,27 @@ def decode(
         if found := re.search(r"got `(\w+)`", fault):
             message = f"is {_WORDS.get(found[1], found[1])}. {shape}"
         else:
-            message = "holds a number that is too large for 64-bit arithmetic. Change its units."
+            message = BEYOND_FLOATS
         raise InvalidRequestError(f"`{where}` {message}", [(where, message)]) from None
     except RecursionError:
         raise InvalidRequestError(f"`{location}` is nested too deeply. {shape}") from None
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        reason = "it is not UTF-8" if isinstance(error, UnicodeDecodeError) else str(error)
-        raise MalformedBodyError(
-            f"The body is not JSON: {reason.removeprefix('JSON is malformed: ')[:200]}. Check its "
-            "brackets, quotes and escapes, and write a missing value as null, not NaN."
-        ) from None
+    except UnicodeDecodeError:
+        raise MalformedBodyError("The body is not JSON: it is not UTF-8. Encode it so.") from None
+    except msgspec.DecodeError as error:
+        reason = str(error).removeprefix("JSON is malformed: ")[:200]
+        raise MalformedBodyError(f"The body is not JSON: {_explain(reason, text)}") from None
+
+
+def _explain(reason: str, text: bytes | memoryview | msgspec.Raw) -> str:
+    """The decoder has several words for a lone surrogate, and most point elsewhere."""
+    position = re.search(r"\(byte (\d+)\)", reason)
+    end = int(position[1]) if position else len(text)
+    if _LONE_SURROGATE.search(text, max(end - 18, 0), end + 6):
+        return (
+            f"its text has a lone surrogate near byte {end}. That is half a character, often from "
+            "cutting a string. Send both halves, or neither."
+        )
+    return (
+        f"{reason}. Check its brackets, quotes and escapes, and write a missing value as null, "
+        "not NaN."
+    )

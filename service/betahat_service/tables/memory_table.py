@@ -11,7 +11,7 @@ from betahat.errors import DataError
 from betahat.table import Frame, Label
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # not frozen, which would slow every small prediction
 class MemoryTable:
     names: Sequence[str]
     cells: Floats

@@ -1,7 +1,7 @@
 """A JSON request, as options that pydantic validates and a table that goes straight to arrays."""
 
-import codecs
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -15,7 +15,7 @@ from betahat_service.schemas.faults import invalid_request
 from betahat_service.schemas.tables import TableRequest
 from betahat_service.storage.blobs import Blobs
 from betahat_service.tables.json_tables import TOO_LARGE, from_columns, from_matrix, from_records
-from betahat_service.tables.json_text import decode
+from betahat_service.tables.json_text import JsonText, decode
 from betahat_service.tasks.datasets import open_table
 
 R = TypeVar("R", bound=TableRequest)
@@ -34,14 +34,14 @@ class NeedsWorkerError(Exception):
 
 
 class JsonRequest(Generic[R]):
-    def __init__(self, body: bytes, schema: type[R], limits: Limits) -> None:
+    def __init__(self, body: bytes | Path, schema: type[R], limits: Limits) -> None:
         self._limits = limits
-        self._most_values = body.count(b",") + 1
-        floats = _FLOATS_PER_VALUE * self._most_values + _FLOATS_PER_OBJECT * body.count(b"{")
+        self._text = text = JsonText(body)
+        self._most_values = text.count(b",") + 1
+        floats = _FLOATS_PER_VALUE * self._most_values + _FLOATS_PER_OBJECT * text.count(b"{")
         limits.require_memory(floats, "Reading this body", TOO_LARGE)
 
-        body = body.removeprefix(codecs.BOM_UTF8)
-        members = decode(_MEMBERS, body, "body", "Send a JSON object.")
+        members = decode(_MEMBERS, text.content, "body", "Send a JSON object.")
         self._bulk = {key: raw for key in _BULK if (raw := members.pop(key, _NULL)) != _NULL}
         if len(members) > 1000 or sum(map(len, members.values())) > _MOST_OPTION_BYTES:
             raise LimitError(
@@ -81,7 +81,15 @@ class JsonRequest(Generic[R]):
             )
         if self.is_matrix:
             x_names = default_names if names is None else names
-            return from_matrix(bulk["X"], bulk.get("y"), x_names, target, self._most_values)
+            return from_matrix(
+                bulk["X"],
+                bulk.get("y"),
+                x_names,
+                target,
+                most_cells=self._most_values,
+                limits=self._limits,
+                after_part=self._text.release,
+            )
         if self.has_y or names is not None:
             field = "y" if self.has_y else "feature_names"
             raise OptionError(f"`{field}` goes with `X`, not with `{shapes[0]}`. Remove it.", field)

@@ -167,7 +167,7 @@ def test_refusals_store_nothing_and_what_was_stored_survives_a_crash(tmp_path):
         ):
             detail = refused(post("/v1/datasets", content=content, headers=headers), 413)
             assert "BETAHAT_MAX_UPLOAD_SIZE" in detail
-        assert not list(server.data_dir.glob("*/*"))
+        assert not server.files("scratch") | server.files("datasets")
 
         dataset = upload(server.client)
         server.kill()

@@ -1,0 +1,92 @@
+"""What is left when a server is stopped or killed."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import httpx
+import psutil
+
+from tests.server import Server, has_ended, ok, wait_until
+from tests.service.lines import at_one, fit_line, start_fit, status_of
+
+
+def refuses_connections(server):
+    try:
+        server.client.get("/health")
+    except httpx.TransportError:
+        return True
+    return False
+
+
+def test_every_201_survives_a_kill_and_a_fit_in_flight_survives_sigterm(tmp_path):
+    answered = {}
+
+    def fit_until_killed(first_slope):
+        with suppress(httpx.TransportError):
+            for slope in range(first_slope, 10_000, 3):
+                answered[fit_line(server.client, slope, name="line")["version"]] = slope
+
+    with Server(tmp_path / "data", fit_processes=1) as server:
+        with ThreadPoolExecutor(3) as pool:
+            fitting = pool.map(fit_until_killed, range(3))
+            wait_until(lambda: len(answered) >= 10)
+            unfinished, children = start_fit(server, held_back=1), server.descendants()
+            ok(server.client.get("/ready"))
+            server.kill()
+            list(fitting)
+        unfinished.close()
+        wait_until(lambda: all(map(has_ended, children)))
+        assert server.files("scratch")
+
+        server.start()
+        assert not server.files("scratch")
+        assert {v: at_one(server.client, f"line@{v}") - 1 for v in answered} == answered
+        listed = ok(server.client.get("/v1/models?limit=1000"))["items"]
+        assert all(at_one(server.client, model["id"]) >= 1 for model in listed)
+
+        [worker] = server.fit_processes()
+        worker.suspend()
+        in_flight, children = start_fit(server), server.descendants()
+        wait_until(lambda: server.files("scratch"))
+        server.process.terminate()
+        wait_until(lambda: refuses_connections(server))
+        worker.resume()
+        assert status_of(in_flight) == 201
+        assert server.process.wait(60) == 0
+        wait_until(lambda: all(map(has_ended, children)))
+    assert not any((server.data_dir / "scratch").iterdir())
+    assert "Traceback" not in server.log.read_text()
+
+
+def a_client_of_each_worker(server, count):
+    """A client keeps its connection, and so its worker."""
+    by_worker = {}
+
+    def connect():
+        client = httpx.Client(base_url=server.url, timeout=60, trust_env=False)
+        address = client.get("/health").extensions["network_stream"].get_extra_info("client_addr")
+        for worker in psutil.Process(server.process.pid).children():
+            if address in [connection.raddr for connection in worker.net_connections()]:
+                by_worker[worker.pid] = client
+        return len(by_worker) == count and list(by_worker.values())
+
+    return wait_until(connect)
+
+
+def test_workers_share_their_models_and_end_with_their_supervisor(tmp_path):
+    with Server(tmp_path / "data", workers=2, fit_processes=1) as server:
+        fit_line(server.client, 2, name="shared")
+        newer = fit_line(server.client, 5, name="shared")["id"]
+        clients = a_client_of_each_worker(server, 2)
+        assert [at_one(client, ref) for client in clients for ref in ("shared", newer)] == [6] * 4
+
+        assert clients[0].delete(f"/v1/models/{newer}").status_code == 204
+        time.sleep(1)
+        for client in clients:
+            assert client.post(f"/v1/models/{newer}/predict", json={"X": [[1]]}).status_code == 404
+            assert at_one(client, "shared") == 3
+
+        children = server.descendants()
+        server.kill()
+        wait_until(lambda: all(map(has_ended, children)))

@@ -1,0 +1,57 @@
+"""`betahat serve`: its flags and settings, and how it refuses to start."""
+
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from betahat_service.settings import VARIABLES, Settings
+from tests.server import Server
+
+
+def failure(server, *flags):
+    command = [*server.command, *flags]
+    run = subprocess.run(
+        command, env=server.environment, capture_output=True, text=True, timeout=60
+    )
+    assert run.returncode != 0
+    assert "Traceback" not in run.stderr
+    return run.stderr
+
+
+def test_the_defaults_are_local_and_settings_take_units(monkeypatch):
+    for name in VARIABLES:
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("BETAHAT_MAX_FIT_MEMORY", "1GiB")
+    monkeypatch.setenv("BETAHAT_PORT", "")
+    settings = Settings()
+    assert (settings.host, settings.port, settings.workers) == ("127.0.0.1", 8000, 1)
+    assert settings.limits.memory_bytes == 2**30
+
+
+def test_wrong_and_misspelt_settings_are_named_and_flags_win(tmp_path):
+    server = Server(tmp_path / "data", queue_size=-1, port="none", wrokers=2)
+    message = failure(server, "--workers", "0")
+    assert (
+        "BETAHAT_WROKERS is not a setting, and is ignored. Did you mean BETAHAT_WORKERS?" in message
+    )
+    assert "BETAHAT_QUEUE_SIZE: " in message
+    assert "BETAHAT_WORKERS: " in message
+    assert "BETAHAT_PORT" not in message
+
+
+def test_a_data_folder_that_cannot_be_used_is_named(tmp_path):
+    (tmp_path / "catalog.sqlite").write_text("Not a database, whatever its name. " * 10)
+    assert f"cannot use {tmp_path} as the data folder" in failure(Server(tmp_path))
+
+
+def test_a_port_in_use_is_named(tmp_path):
+    server = Server(tmp_path / "data", fit_processes=1)
+    with socket.create_server(("127.0.0.1", server.port)):
+        assert "address already in use" in failure(server).lower()
+
+
+@pytest.mark.parametrize("name", sorted(VARIABLES))
+def test_every_setting_is_documented(pytestconfig, name):
+    assert f"`{name}`" in Path(pytestconfig.rootpath, "docs", "running.md").read_text()
