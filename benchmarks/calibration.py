@@ -1,0 +1,264 @@
+"""Simulates how often the warnings are right and the intervals cover. Exits 1 on a missed target.
+
+python benchmarks/calibration.py [--rows 50 1000] [--seed 1]
+"""
+
+import argparse
+import sys
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+from threadpoolctl import threadpool_limits
+
+from betahat.design.learning import learn_design
+from betahat.limits import Limits
+from betahat_service.schemas.fits import FitRequest
+from betahat_service.tables.memory_table import MemoryTable
+
+# By rows: the replicates of each sound model, each robust covariance and each fault.
+REPLICATES = {50: (500, 500, 100), 1_000: (500, 500, 100), 100_000: (40, 50, 20)}
+JUDGED_ALONE = 500  # fewer replicates than this are too noisy, and are judged pooled
+BETA = np.array([0.5, 0.4, -0.3, 0.3])
+
+
+@dataclass
+class Draw:
+    """One table in the making: two correlated normal features, and one of 0 or 1."""
+
+    rng: np.random.Generator
+    n: int
+
+    def __post_init__(self):
+        self.x1 = self.normal()
+        self.x2 = 0.3 * self.x1 + self.normal()
+        self.x3 = 1.0 * (self.rng.random(self.n) < 0.5)
+
+    def normal(self):
+        return self.rng.standard_normal(self.n)
+
+    @property
+    def eta(self):
+        return BETA[0] + np.column_stack([self.x1, self.x2, self.x3]) @ BETA[1:]
+
+    def table(self, y, **others):
+        return {"x1": self.x1, "x2": self.x2, "x3": self.x3, "y": y} | others
+
+
+@dataclass(frozen=True)
+class Family:
+    spec: dict
+    target: Callable  # from a draw and the linear predictor
+    trials: int = 1
+
+    def case(self, table=None, **spec):
+        return Case(self.spec | spec, table or self.sound, self.trials)
+
+    def sound(self, draw):
+        return draw.table(self.target(draw, draw.eta))
+
+    def curved(self, draw):
+        bend = 0.3 if self.spec["type"] != "logistic" else 0.8
+        return draw.table(self.target(draw, draw.eta + bend * (1 - draw.x1**2)))
+
+    def with_outlier(self, draw):
+        table = self.sound(draw)
+        table["y"][0] = np.round(30 * np.exp(draw.eta[0]))
+        return table
+
+
+@dataclass(frozen=True)
+class Case:
+    spec: dict
+    table: Callable
+    trials: int = 1
+
+    def fits(self, name, n, replicates, seed):
+        rng = np.random.default_rng([seed, n, zlib.crc32(name.encode())])
+        request = FitRequest.model_validate({"model": self.spec, "target": "y", "weights": "w"})
+        estimator = request.model.root.estimator()
+        for _ in range(replicates):
+            columns = self.table(Draw(rng, n)) | {"w": np.full(n, self.trials)}
+            table = MemoryTable(list(columns), np.column_stack(list(columns.values())))
+            with np.errstate(all="ignore"):
+                learned = learn_design(table, request.roles(), estimator.needs, Limits())
+                yield estimator.fit(learned.design)
+
+
+def glm(family, **options):
+    return {"type": "glm", "family": family, **options}
+
+
+def mixed_counts(draw, eta):
+    return draw.rng.poisson(np.exp(eta) * draw.rng.gamma(1, 1, draw.n))
+
+
+def compound_poisson(draw, eta):
+    """Tweedie's distribution of power 1.5 and dispersion 1: a Poisson number of exponentials."""
+    root = np.exp(eta / 2)
+    return draw.rng.gamma(draw.rng.poisson(2 * root), root / 2)
+
+
+FAMILIES = {
+    "ols": Family({"type": "ols"}, lambda d, eta: eta + d.normal()),
+    "gaussian, log": Family(glm("gaussian", link="log"), lambda d, e: np.exp(e) + d.normal() / 2),
+    "logistic": Family({"type": "logistic"}, lambda d, eta: d.rng.binomial(1, expit(eta))),
+    "binomial": Family(glm("binomial"), lambda d, e: d.rng.binomial(20, expit(e)) / 20, trials=20),
+    "poisson": Family(glm("poisson"), lambda d, eta: d.rng.poisson(np.exp(eta))),
+    "gamma": Family(glm("gamma"), lambda d, eta: d.rng.gamma(3, np.exp(eta) / 3)),
+    "inverse_gaussian": Family(glm("inverse_gaussian"), lambda d, e: d.rng.wald(np.exp(e), 8)),
+    "negative_binomial": Family(glm("negative_binomial"), mixed_counts),
+    "tweedie": Family(glm("tweedie", power=1.5), compound_poisson),
+}
+OLS, LOGISTIC, BINOMIAL, POISSON = map(FAMILIES.get, ("ols", "logistic", "binomial", "poisson"))
+
+
+def widening(draw):
+    return draw.table(draw.eta + draw.normal() * np.exp(draw.x1 / 2))
+
+
+def flaring(draw):
+    return draw.table(draw.eta + draw.normal() * (0.5 + np.abs(draw.x2)))
+
+
+def clustered(draw, size=10):
+    """Clusters share a part of x1 and of the error, which is also of unequal variance."""
+    cluster = np.arange(draw.n) // size
+    draw.x1 = (draw.x1 + draw.normal()[cluster]) / np.sqrt(2)
+    errors = (draw.normal() + draw.normal()[cluster]) * np.exp(draw.x1 / 2)
+    return draw.table(draw.eta + errors, cluster=cluster)
+
+
+def overdispersed_counts(draw):
+    return draw.table(mixed_counts(draw, draw.eta))
+
+
+def overdispersed_shares(draw):
+    mu = expit(draw.eta)
+    return draw.table(draw.rng.binomial(20, draw.rng.beta(8 * mu, 8 * (1 - mu))) / 20)
+
+
+def far_target(draw):
+    return draw.table(draw.eta + draw.normal() + 10 * (np.arange(draw.n) == 0))
+
+
+def far_feature(draw):
+    """A slip of units in one cell."""
+    table = OLS.sound(draw)
+    table["x1"][0] = 1000
+    return table
+
+
+def near_copy(draw, noise=0.1):
+    return OLS.sound(draw) | {"x4": draw.x1 + noise * draw.normal()}
+
+
+def rare_zeros(family):
+    """A level of three rows, whose target is always 0."""
+
+    def table(draw):
+        rare = np.arange(draw.n) < 3
+        return draw.table(np.where(rare, 0, family.target(draw, draw.eta)), x4=1.0 * rare)
+
+    return table
+
+
+# By name: the case, and the fewest rows from which it must cover.
+ROBUST = {
+    **{kind: (OLS.case(widening, covariance=kind), 1_000) for kind in ("hc0", "hc1", "hc2")},
+    "hc3": (OLS.case(widening, covariance="hc3"), 0),
+    "hc3, poisson": (POISSON.case(overdispersed_counts, covariance="hc3"), 0),
+    "cluster": (OLS.case(clustered, covariance="cluster", cluster="cluster"), 1_000),
+}
+
+# By the warning that should name it, and a name.
+FAULTS = {
+    **{("nonlinearity", name): f.case(f.curved) for name, f in FAMILIES.items()},
+    ("heteroscedasticity", "ols, widening"): OLS.case(widening),
+    ("heteroscedasticity", "ols, both ends"): OLS.case(flaring),
+    ("outlier", "ols"): OLS.case(far_target),
+    ("outlier", "poisson"): POISSON.case(POISSON.with_outlier),
+    ("outlier", "gamma"): FAMILIES["gamma"].case(FAMILIES["gamma"].with_outlier),
+    ("high_leverage", "ols"): OLS.case(far_feature),
+    ("non_normal_residuals", "ols"): OLS.case(lambda d: d.table(d.eta + d.rng.exponential(1, d.n))),
+    ("collinearity", "ols"): OLS.case(near_copy),
+    ("aliased", "ols"): OLS.case(lambda draw: near_copy(draw, noise=0)),
+    ("overdispersion", "poisson"): POISSON.case(overdispersed_counts),
+    ("overdispersion", "binomial"): BINOMIAL.case(overdispersed_shares),
+    ("separation", "logistic"): LOGISTIC.case(rare_zeros(LOGISTIC)),
+    ("separation", "poisson"): POISSON.case(rare_zeros(POISSON)),
+    ("few_clusters", "ols"): OLS.case(
+        lambda draw: OLS.sound(draw) | {"cluster": np.arange(draw.n) % 10},
+        covariance="cluster",
+        cluster="cluster",
+    ),
+}
+
+
+class Report:
+    def __init__(self):
+        self.misses = 0
+
+    def figure(self, label, outcomes, low=0, high=100, *, judged=True):
+        percent = 100 * np.mean(outcomes)
+        missed = judged and not low <= percent <= high
+        self.misses += missed
+        verdict = f"MISSES {low} to {high}" if missed else "ok" if judged else ""
+        print(f"  {label:<54} {percent:5.1f}% of {np.size(outcomes):<6} {verdict}", flush=True)
+
+
+def covers(fit):
+    """An interval that is missing does not cover."""
+    table = fit.coefficients.table()
+    return (table.conf_low[0] <= BETA) & (table.conf_high[0] >= BETA)
+
+
+def sound_models(report, n, replicates, seed):
+    warned, covered, alone = [], [], replicates >= JUDGED_ALONE
+    for name, family in FAMILIES.items():
+        fits = list(family.case().fits(name, n, replicates, seed))
+        warned.append([bool(fit.notices) for fit in fits])
+        covered.append([covers(fit) for fit in fits])
+        report.figure(f"warned: {name}", warned[-1], high=3, judged=alone)
+        report.figure(f"covered: {name}", covered[-1], 93, 97, judged=alone)
+    report.figure("warned: all", warned, high=3)
+    report.figure("covered: all", covered, 93, 97)
+
+
+def robust_intervals(report, n, replicates, seed):
+    promised = []
+    for name, (case, fewest_rows) in ROBUST.items():
+        covered = [covers(fit) for fit in case.fits(name, n, replicates, seed)]
+        judged = n >= fewest_rows and replicates >= JUDGED_ALONE
+        report.figure(f"covered: {name}", covered, 93, 97, judged=judged)
+        promised += covered if n >= fewest_rows else []
+    report.figure("covered: all robust that are promised", promised, 93, 97)
+
+
+def planted_faults(report, n, replicates, seed):
+    for (code, name), case in FAULTS.items():
+        fits = case.fits(code + name, n, replicates, seed)
+        codes = [[notice.code for notice in fit.notices] for fit in fits]
+        report.figure(f"named: {code} ({name})", [code in c for c in codes], 90, judged=n >= 1_000)
+        report.figure("  and first", [c[:1] == [code] for c in codes], judged=False)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--rows", type=int, nargs="+", choices=REPLICATES, default=REPLICATES)
+    parser.add_argument("--seed", type=int, default=0)
+    arguments, report = parser.parse_args(), Report()
+    parts = sound_models, robust_intervals, planted_faults
+    with threadpool_limits(1):
+        for n in arguments.rows:
+            print(f"{n:,} rows")
+            for part, replicates in zip(parts, REPLICATES[n], strict=True):
+                part(report, n, replicates, arguments.seed)
+    print(f"{report.misses} targets missed")
+    return int(report.misses > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

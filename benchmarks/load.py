@@ -1,0 +1,78 @@
+"""Ways to load a local server and to watch what that costs it."""
+
+import json
+import re
+import subprocess
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from http.client import HTTPConnection
+from typing import Any
+
+import psutil
+
+from tests.server import Server
+
+_PROBE_SECONDS = 0.01
+_SAMPLE_SECONDS = 0.005
+
+
+def post(server: Server, path: str, body: bytes) -> Any:
+    """By http.client, which sends a large body without copying it."""
+    with closing(HTTPConnection("127.0.0.1", server.port, timeout=120)) as connection:
+        connection.request("POST", path, body, {"Content-Type": "application/json"})
+        response = connection.getresponse()
+        reply = response.read()
+    assert response.status < 300, reply
+    return json.loads(reply)
+
+
+def requests_a_second(server: Server, path: str, body: bytes, seconds: int) -> float:
+    script = server.data_dir / "request.lua"
+    script.write_text(
+        'wrk.method = "POST"\n'
+        'wrk.headers["Content-Type"] = "application/json"\n'
+        f"wrk.body = [==[{body.decode()}]==]\n"
+    )
+    command = ["wrk", "-t1", "-c16", f"-d{seconds}s", "-s", script, server.url + path]
+    report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert not re.search("Non-2xx|Socket errors", report), report
+    return float(report.partition("Requests/sec:")[2].split()[0])
+
+
+def latencies_during(work: Callable[[], object], probe: Callable[[], object]) -> list[float]:
+    """Probes are due at a steady rate, and each is timed from when it was due.
+
+    So a stall counts against every probe that it holds up, and not just the first.
+    """
+    latencies = []
+    with ThreadPoolExecutor(1) as background:
+        due = time.perf_counter()
+        ended = background.submit(lambda: (work(), time.perf_counter())[1])
+        while not ended.done() or due < ended.result():
+            time.sleep(max(due - time.perf_counter(), 0))
+            probe()
+            latencies.append(time.perf_counter() - due)
+            due += _PROBE_SECONDS
+    return latencies
+
+
+def memory(server: Server) -> int:
+    """The summed PSS of the server and all its descendants, so a shared page counts once."""
+    total = 0
+    for process in [psutil.Process(server.process.pid), *server.descendants()]:
+        with suppress(psutil.NoSuchProcess):
+            total += process.memory_full_info().pss
+    return total
+
+
+def peak_memory_during(work: Callable[[], object], server: Server) -> int:
+    peak = 0
+    with ThreadPoolExecutor(1) as background:
+        working = background.submit(work)
+        while not working.done():
+            peak = max(peak, memory(server))
+            time.sleep(_SAMPLE_SECONDS)
+        working.result()
+    return peak
