@@ -10,7 +10,7 @@ serve: .venv/.runtime
 test: .venv/.dev
 	$(BIN)/pytest --numprocesses 2 -m "not system"
 
-test-all: .venv/.system
+test-all: .venv/.dev
 	$(BIN)/pytest --numprocesses 2
 
 lint: .venv/.dev
@@ -22,7 +22,7 @@ lint: .venv/.dev
 # Moves every pin to the newest release that pyproject.toml allows.
 pins:
 	$(PYTHON) -m venv --clear --upgrade-deps .venv
-	$(BIN)/python -m pip install --quiet --editable . --group dev --group system
+	$(BIN)/python -m pip install --quiet --editable . --group dev
 	$(BIN)/python -m pip freeze --exclude-editable > constraints.txt
 
 .venv/.runtime: pyproject.toml constraints.txt
@@ -33,8 +33,4 @@ pins:
 .venv/.dev: .venv/.runtime
 	$(PIP) "pip>=25.1"
 	$(PIP) --group dev
-	touch $@
-
-.venv/.system: .venv/.dev
-	$(PIP) --group system
 	touch $@
