@@ -15,7 +15,13 @@ from betahat.inference.diagnostics import Influential
 from betahat.inference.influence import WorkingModel, WorkingRows
 from betahat.inference.powers import Powers
 from betahat.inference.residual_tests import Shape, durbin_watson, residual_shape
-from betahat.inference.variance_trends import BreuschPagan, Flare, breusch_pagan, flares
+from betahat.inference.variance_trends import (
+    BreuschPagan,
+    Flare,
+    breusch_pagan,
+    flares,
+    leverage_corrected,
+)
 from betahat.solvers.triangle import Triangle
 
 _LISTED_ROWS = 10
@@ -84,6 +90,9 @@ class Evidence:
     @cached_property
     def breusch_pagan(self) -> BreuschPagan:
         return breusch_pagan(self.rows, self.working, self.sigma)
+
+    def corrected_breusch_pagan(self) -> BreuschPagan:
+        return leverage_corrected(self.rows, self.working, self.sigma)
 
     def flares(self) -> list[Flare]:
         mean_square = self.model.dispersion * self.shape.sums[2] / self.shape.sums[0]

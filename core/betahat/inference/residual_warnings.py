@@ -67,13 +67,16 @@ def _high_leverage(evidence: Evidence) -> Iterator[Notice]:
     # How much each coefficient depends on the row, in units of its standard error.
     pull = np.nan_to_num(np.abs(root @ affine(x, root))[1:] / row_norms(root[1:]))
     columns = design.encoder.inputs_of([int(pull.argmax())]) if pull.any() else ()
-    yield Notice(
-        "high_leverage",
-        f"The fit rests on {_rows(remote.rows[high])} (leverage up to {leverage:.2f}), "
+    advice = (
         f"far from the others in {quote_some(columns) or 'weight'}. Check those values, and fit "
-        "again without them to see what changes.",
-        columns,
+        "again without them to see what changes"
     )
+    if columns and all(name in design.encoder.inputs.levels for name in columns):
+        advice = f"in a rare level of {quote_some(columns)}. Merge rare levels, or add a penalty"
+    message = (
+        f"The fit rests on {_rows(remote.rows[high])} (leverage up to {leverage:.2f}), {advice}."
+    )
+    yield Notice("high_leverage", message, columns)
 
 
 def _nonlinearity(evidence: Evidence) -> Iterator[Notice]:
@@ -102,17 +105,20 @@ def _heteroscedasticity(evidence: Evidence) -> Iterator[_Finding]:
     if not evidence.is_gaussian:
         return
 
-    def is_real(test: Test, tries: int) -> bool:
-        share = test.statistic / evidence.design.size.observations
+    def is_real(test: Test, *, df: int = 1, tries: int = 1) -> bool:
+        share = (test.statistic - df) / evidence.design.size.observations  # beyond chance
         return test.p_value * tries < _SIGNIFICANT and share > _REAL_SHARE
 
-    if is_real(evidence.breusch_pagan.test, 1):
-        strength = np.abs(evidence.breusch_pagan.correlations[1:])
+    trend = evidence.breusch_pagan
+    if is_real(trend.test, df=trend.df) and is_real(
+        evidence.corrected_breusch_pagan().test, df=trend.df
+    ):
+        strength = np.abs(trend.correlations[1:])
         leading = np.argsort(-strength)[: np.sum(strength > 0.7 * strength.max())].tolist()
-        gain = evidence.breusch_pagan.test.statistic
+        gain = trend.test.statistic
     else:
         flares = sorted(evidence.flares(), key=lambda flare: -flare.test.statistic)
-        real = [f for f in flares if is_real(f.test, len(flares)) and f.robust_z > _ROBUST_Z]
+        real = [f for f in flares if is_real(f.test, tries=len(flares)) and f.robust_z > _ROBUST_Z]
         if not real:
             return
         leading, gain = [flare.column for flare in real], real[0].test.statistic

@@ -9,7 +9,7 @@ from scipy.special import chdtrc
 from betahat.arrays import Floats
 from betahat.blocks import Blocks, mapped, total
 from betahat.inference.coefficients import Test
-from betahat.inference.influence import WorkingRows
+from betahat.inference.influence import FULL_LEVERAGE, WorkingRows
 from betahat.inference.powers import Powers
 from betahat.solvers.moments import Moments
 from betahat.solvers.triangle import Triangle
@@ -18,6 +18,7 @@ from betahat.solvers.triangle import Triangle
 @dataclass(frozen=True)
 class BreuschPagan:
     test: Test
+    df: int
     correlations: Floats  # of the squared residuals with the intercept and each design column
 
 
@@ -34,7 +35,7 @@ def breusch_pagan(rows: Blocks[WorkingRows], triangle: Triangle, sigma: float) -
     deviation = moments.spread().deviation
     varying = np.flatnonzero(deviation[:-1])
     if not len(varying) or deviation[-1] < 1e-8:
-        return BreuschPagan(Test(), np.zeros(len(triangle.kept)))
+        return BreuschPagan(Test(), 0, np.zeros(len(triangle.kept)))
     correlation = moments.scatter / moments.weight / np.outer(deviation, deviation)
     values, vectors = eigh(correlation[varying][:, varying], check_finite=False)
     real = values > 1e-10
@@ -45,7 +46,29 @@ def breusch_pagan(rows: Blocks[WorkingRows], triangle: Triangle, sigma: float) -
     with_design = moments.scatter[:, varying] @ upper
     squares = np.sum(upper * with_design[varying], axis=0) * moments.scatter[-1, -1]
     correlations = triangle.padded(np.nan_to_num(with_design[-1] / np.sqrt(squares)))
-    return BreuschPagan(Test(statistic, float(chdtrc(real.sum(), statistic))), correlations)
+    df = int(real.sum())
+    return BreuschPagan(Test(statistic, float(chdtrc(df, statistic))), df, correlations)
+
+
+def leverage_corrected(rows: Blocks[WorkingRows], triangle: Triangle, sigma: float) -> BreuschPagan:
+    """The same test, rid of what the fit itself does to the residuals of small groups.
+
+    A residual's variance is 1 − h, which is divided out. The m residuals of a group also move
+    together, so the group adds m/(m − 1) = Σ h/(1 − h) to the statistic, not 1. A pair adds 2.
+    """
+
+    def standardised(rows: WorkingRows) -> WorkingRows:
+        free = rows.leverage < FULL_LEVERAGE
+        return replace(
+            rows, pearson=np.where(free, rows.pearson / np.sqrt(1 - rows.leverage), sigma)
+        )
+
+    def shares(rows: WorkingRows) -> tuple[float]:
+        return (rows.batch.copies @ (rows.leverage / np.maximum(1 - rows.leverage, 0.5)),)
+
+    plain = breusch_pagan(mapped(rows, standardised), triangle, sigma)
+    statistic = plain.test.statistic * triangle.rank / total(rows, shares)[0]
+    return replace(plain, test=Test(statistic, float(chdtrc(plain.df, statistic))))
 
 
 @dataclass(frozen=True)

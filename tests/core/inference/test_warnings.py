@@ -161,3 +161,26 @@ def test_a_steep_classifier_of_unrelated_features_is_not_collinear(rng):
 def test_few_clusters(count, expected):
     spec = OLS | {"covariance": "cluster", "cluster": "c"}
     assert warnings(spec, A + NOISE, c=np.arange(N) % count) == expected
+
+
+@pytest.mark.parametrize("size", [2, 3])
+def test_small_groups_alone_are_not_unequal_variance(size, rng):
+    groups, warned = np.arange(100 * size) // size, []
+    for a, noise in rng.normal(size=(10, 2, len(groups))):
+        model = fit(OLS, {"a": a, "g": groups, "y": a + noise}, categorical=["g"])
+        warned += warning_codes(model)
+    assert "heteroscedasticity" not in warned
+
+
+def test_unequal_variance_is_found_among_many_groups():
+    groups = np.arange(N) // 10
+    columns = {"a": A, "g": groups, "y": A + NOISE * (1 + 3 * (groups % 2))}
+    model = fit(OLS, columns, categorical=["g"])
+    assert (model.notices[0].code, model.notices[0].columns) == ("heteroscedasticity", ("g",))
+
+
+def test_a_level_of_one_row_is_to_be_merged():
+    levels = np.where(FIRST, "z", np.where(B > 0, "p", "q"))
+    [notice] = fit(OLS, {"a": A, "g": levels, "y": A + NOISE}).notices
+    assert (notice.code, notice.columns) == ("high_leverage", ("g",))
+    assert "Merge rare levels" in notice.message
