@@ -9,7 +9,7 @@ from betahat.arrays import Bools
 from betahat.batch import Batches, Size
 from betahat.design.encoder import INTERCEPT, Encoder
 from betahat.design.target import Target
-from betahat.errors import quote_some
+from betahat.errors import DataError, quote_some
 from betahat.limits import Limits
 from betahat.table import Label
 
@@ -32,6 +32,18 @@ class Design:
     @property
     def classes(self) -> tuple[Label, ...]:
         return self.target.classes or ()
+
+    def df_residual(self, rank: int) -> float:
+        """Only frequency weights below 1 can make it negative."""
+        df = self.size.observations - rank
+        if df < 0 and self.examined:
+            raise DataError(
+                f"The frequency weights sum to {self.size.observations:.3g}, which is fewer "
+                f"observations than the {rank:,} coefficients. Give counts, or set `weight_kind` "
+                'to "precision".',
+                "weights",
+            )
+        return df
 
     def on(self, batches: Batches) -> "Design":
         """The same columns over other rows, such as a fold or a resample."""

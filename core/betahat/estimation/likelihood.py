@@ -85,7 +85,7 @@ def infer(
     design, triangle, loss = problem.design, problem.triangle, problem.objective.loss
     coefficients, count = optimum.point.theta @ problem.basis.T, optimum.point.theta.size
     deviance = max(2 * design.size.weight * optimum.point.loss, 0)
-    df_residual = design.size.observations * loss.outputs - count
+    df_residual = design.df_residual(triangle.rank) * loss.outputs
     information = Information.at(problem.objective, optimum.point, problem.basis)
     bread = Covariance(information.root, information.unknown, np.inf)
 

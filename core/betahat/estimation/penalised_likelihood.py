@@ -4,9 +4,11 @@ from dataclasses import replace
 from functools import partial
 
 from betahat.design.design import Design
+from betahat.errors import quote
 from betahat.estimation.equivalents import Arguments
 from betahat.estimation.penalised import Shrunk
 from betahat.losses import Loss
+from betahat.notices import Notice
 from betahat.penalties import Penalisation
 from betahat.predictors import Predictor
 from betahat.results import Fit, Statistics
@@ -46,5 +48,12 @@ def glm_fit(
     shrunk: Shrunk[GlmProblem], predictor: Predictor, glmnet: Arguments, sklearn: Arguments | None
 ) -> Fit:
     fit = shrunk.fit(predictor, glmnet, sklearn)
+    if shrunk.problem.at_edge:
+        target = shrunk.design.target
+        message = (
+            f"{quote(target.label)} is at the same end of its range in every row, so the intercept "
+            "has no finite estimate, whatever the penalty. Send rows in which it varies."
+        )
+        fit = replace(fit, notices=(Notice("separation", message, target.inputs.names),))
     null_deviance = 2 * shrunk.design.size.weight * shrunk.problem.empty.loss
     return replace(fit, statistics=fit.statistics | Statistics(null_deviance=null_deviance))

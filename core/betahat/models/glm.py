@@ -115,7 +115,11 @@ class Glm:
         )
         coefficients = self._coefficients(design, shrunk.coefficients)
         return replace(
-            fit, coefficients=coefficients, family=family, notices=(*notices, *fit.notices)
+            fit,
+            statistics=fit.statistics | (Statistics(converged=False) if notices else Statistics()),
+            coefficients=coefficients,
+            family=family,
+            notices=(*notices, *fit.notices),
         )
 
     def _theta_at(self, pilot: Shrunk[GlmProblem]) -> tuple[Family, list[Notice]]:

@@ -41,8 +41,10 @@ class Ols:
     def fit(self, design: Design) -> Fit:
         size, width = design.size, design.width + 1
         with progress.stage(0, 0.5):
-            solved = least_squares(design.batches, design.intercept, size.rows * width)
-        df = size.observations - solved.triangle.rank
+            solved = least_squares(
+                design.batches, design.intercept, size.rows * width, wide=width > size.rows
+            )
+        df = design.df_residual(solved.triangle.rank)
         variance = solved.rss / df if df > 0 else np.nan
         loss = GlmLoss(Gaussian(), "identity")
         model = WorkingModel(loss, solved.coefficients, solved.root, variance, solved.rss, df)

@@ -98,22 +98,24 @@ def _automatic_grid(setting: Setting[P], problem: Problem) -> Floats:
 
 def _at_edge(winner: Search[P], trials: Sequence[Trial]) -> Iterator[Notice]:
     values, error, best = winner.values, winner.curve.error, winner.best
-    given = bool(winner.setting.penalisation.values)
+    given, is_kernel = bool(winner.setting.penalisation.values), winner.setting.is_kernel
     if len(values) > 1 and best == 0:
-        remedy = "Add larger `penalties`." if given else "The features predict next to nothing."
+        shapes = "another `gamma` or `kernel`" if is_kernel else "a spline or a kernel"
+        remedy = f"The features predict next to nothing. Look for others, or try {shapes}."
         yield Notice(
             "penalty_at_edge",
-            f"The strongest penalty tried, {values[0]:.3g}, was the best. {remedy}"
-            + ("" if given else " Look for others, or try a spline or a kernel."),
+            f"The strongest penalty tried, {values[0]:.3g}, was the best. "
+            + ("Add larger `penalties`." if given else remedy),
         )
     # The automatic grid ends where the penalty has next to no effect, so there it is no news.
     elif best == len(values) - 1 > 0 and (
         given or error[best] < _STILL_FALLING * error[np.argmax(values <= 10 * values[best])]
     ):
+        otherwise = "look for repeated rows" if is_kernel else "fit without a penalty"
         yield Notice(
             "penalty_at_edge",
             f"The weakest penalty tried, {values[best]:.3g}, was the best, so a weaker one may be "
-            "better still. Give smaller `penalties`, or fit without a penalty.",
+            f"better still. Give smaller `penalties`, or {otherwise}.",
         )
     gammas = sorted({trial.gamma for trial in trials if trial.gamma is not None})
     if len(gammas) > 2 and (gamma := winner.setting.gamma) in (gammas[0], gammas[-1]):

@@ -32,9 +32,12 @@ class LeastSquares:
     rss: float
 
 
-def least_squares(batches: Batches, intercept: bool, cells: int) -> LeastSquares:
+def least_squares(
+    batches: Batches, intercept: bool, cells: int, *, wide: bool = False
+) -> LeastSquares:
+    """A `wide` design has more columns than rows: its Gram matrix is singular, and may be vast."""
     small = cells <= _SMALL
-    quick = None if small else gram_factor(batches, intercept)
+    quick = None if small or wide else gram_factor(batches, intercept)
     triangle = Triangle.of(qr_factor(batches, intercept) if quick is None else quick)
     estimates = solve_triangular(triangle.upper, triangle.projection, check_finite=False)
     fit = LeastSquares(triangle, triangle.padded(estimates), triangle.root(), triangle.residual**2)

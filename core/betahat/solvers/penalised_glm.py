@@ -8,13 +8,13 @@ import numpy as np
 from betahat import progress
 from betahat.arrays import Bools, Floats
 from betahat.batch import Batches, Size, with_ones
-from betahat.blocks import gather, mapped
+from betahat.blocks import gather, mapped, total
 from betahat.limits import Limits
-from betahat.losses import Loss
+from betahat.losses import GlmLoss, Loss
 from betahat.penalties import Strength
 from betahat.solvers import newton
 from betahat.solvers.moments import Spread
-from betahat.solvers.newton import Objective, Point
+from betahat.solvers.newton import Objective, Optimum, Point
 from betahat.solvers.penalised import (
     OnDesignColumns,
     Range,
@@ -42,6 +42,7 @@ class GlmProblem(OnDesignColumns):
     empty: Point  # the fit without features
     sparse: bool  # whether its penalties have an L1 part
     wide: bool
+    at_edge: bool  # whether the intercept alone, which no penalty holds, runs off to an exact fit
     grid_steps: int = 50
 
     @classmethod
@@ -77,7 +78,8 @@ class GlmProblem(OnDesignColumns):
         )
         theta = np.zeros((loss.outputs, 1 + len(rates)))
         theta[:, :1] = newton.fit_constant(objective, intercept).theta
-        return cls(spread, scaling, rotation, rates, objective, objective.at(theta), sparse, wide)
+        empty, at_edge = objective.at(theta), intercept and _is_at_edge(batches, loss)
+        return cls(spread, scaling, rotation, rates, objective, empty, sparse, wide, at_edge)
 
     @property
     def largest_l1(self) -> float:
@@ -85,6 +87,8 @@ class GlmProblem(OnDesignColumns):
         return float((np.abs(self.empty.gradient[:, 1:]) / self.rates).max(initial=0))
 
     def useful_range(self) -> Range:
+        if self.at_edge:
+            return Range(0, 0, 1)
         if self.sparse:
             return l1_range(self.largest_l1, wide=self.wide, steps=self.grid_steps)
         # Each column's curvature in the empty model is about the intercept's, times its variance.
@@ -101,8 +105,10 @@ class GlmProblem(OnDesignColumns):
 
         def advance(strength: Strength) -> Solution:
             nonlocal point
-            penalty = self._penalty(strength)
-            optimum = newton.minimise(self.objective, point, penalty)
+            if self.at_edge:
+                optimum = Optimum(point, 0, converged=False)
+            else:
+                optimum = newton.minimise(self.objective, point, self._penalty(strength))
             point = optimum.point
             constant, theta = point.theta[:, 0], point.theta[:, 1:]
             theta = theta if self.rotation is None else theta @ self.rotation.T
@@ -130,3 +136,12 @@ class GlmProblem(OnDesignColumns):
     def _penalty(self, strength: Strength) -> Penalty:
         rates = np.tile(np.append(0, self.rates), self.objective.loss.outputs)
         return Penalty(strength.l1 * rates, strength.l2 * rates**2)
+
+
+def _is_at_edge(batches: Batches, loss: Loss) -> bool:
+    """Whether every target is at one end of the means' range, as counts that are all 0 are."""
+    if not isinstance(loss, GlmLoss):
+        return False
+    low, high = loss.mean_range
+    above, below = total(batches, lambda b: (int((b.y > low).sum()), int((b.y < high).sum())))
+    return not (above and below)

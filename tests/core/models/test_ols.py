@@ -1,10 +1,13 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
+from betahat.errors import DataError
 from betahat.solvers import least_squares
-from tests.fitting import estimates, fit, warning_codes
+from tests.fitting import estimates, fit, named, warning_codes
 from tests.simulated import FORMULA, design, draw, std_errors
 
 OLS = {"type": "ols"}
@@ -61,3 +64,21 @@ def test_the_intercept_alone_is_the_mean():
     assert_allclose([*estimates(model), std_errors(model)], [y.mean(), y.std(ddof=1) / 150**0.5])
     assert model.fit.statistics["r_squared"] == 0
     assert np.isnan(model.fit.statistics["f_statistic"])
+
+
+def test_far_more_columns_than_rows_need_no_square_of_them():
+    x = np.random.default_rng(0).normal(size=(20, 4_000))
+    columns = named(x[:, 1:], y=x[:, 0])
+    tracemalloc.start()
+    model = fit({"type": "ols"}, columns)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 4 * x.shape[1] ** 2  # half of one Gram matrix
+    assert np.isfinite(estimates(model)).sum() == len(x)
+
+
+@pytest.mark.parametrize("kind", ["ols", "glm"])
+def test_shares_are_refused_as_frequencies(kind):
+    columns = {"x": [1, 2, 3, 4], "y": [1, 3, 2, 5], "w": [0.25] * 4}
+    with pytest.raises(DataError, match="sum to 1, which is fewer"):
+        fit({"type": kind}, columns, weights="w", weight_kind="frequency")

@@ -99,3 +99,38 @@ def test_a_penalised_negative_binomial_has_the_theta_that_suits_its_means():
         lambda theta: -nbinom.logpmf(y, theta, theta / (theta + mu)).sum(), bounds=(0.1, 50)
     )
     assert model.fit.statistics["theta"] == pytest.approx(best.x, rel=1e-4)
+
+
+def test_a_theta_that_runs_off_is_not_converged():
+    x, y = counts(6)
+    spec = {"type": "glm", "family": "negative_binomial", "penalty": 0.05}
+    model = fit(spec, named(x, y=5 + y % 2))
+    assert warning_codes(model) == ["not_converged"]
+    assert not model.fit.statistics["converged"]
+
+
+@pytest.mark.parametrize("penalty", [{"penalty": 0.1}, {"l1_ratio": 1}, {"l1_ratio": 0}])
+@pytest.mark.parametrize(
+    ("options", "value"),
+    [
+        ({"family": "poisson"}, 0),
+        ({"family": "poisson", "link": "sqrt"}, 0),
+        ({"family": "tweedie", "power": 1.5}, 0),
+        ({"family": "binomial"}, 1),
+    ],
+)
+def test_no_penalty_holds_the_intercept_of_a_target_at_an_edge(options, value, penalty):
+    x, y = counts(7, n=30)
+    model = fit({"type": "glm"} | options | penalty, named(x, y=0 * y + value))
+    assert warning_codes(model) == ["separation"]
+    assert not model.fit.statistics["converged"]
+    assert not estimates(model)[1:].any()
+    np.testing.assert_allclose(predictions(model, named(x)), value, atol=1e-9)
+
+
+def test_tuning_survives_a_fold_that_holds_the_only_count():
+    x, _ = counts(8, n=60)
+    spec = {"type": "glm", "family": "poisson", "l1_ratio": 1, "tuning": {"folds": 3}}
+    model = fit(spec, named(x, y=1 * (np.arange(60) == 0)))
+    assert model.fit.statistics["converged"]
+    assert np.isfinite(model.fit.path.cv_error).all()
