@@ -1,6 +1,6 @@
 """Simulates how often the warnings are right and the intervals cover. Exits 1 on a missed target.
 
-python benchmarks/calibration.py [--rows 50 1000] [--seed 1]
+python benchmarks/calibration.py [--rows 50 1000] [--parts conformal] [--seed 1]
 """
 
 import argparse
@@ -13,13 +13,17 @@ import numpy as np
 from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
+from betahat.blocks import gather
 from betahat.design.learning import learn_design
 from betahat.limits import Limits
+from betahat.model import train
+from betahat.prediction import Wishes, predict
 from betahat_service.schemas.fits import FitRequest
 from betahat_service.tables.memory_table import MemoryTable
 
-# By rows: the replicates of each sound model, each robust covariance and each fault.
-REPLICATES = {50: (500, 500, 100), 1_000: (500, 500, 100), 100_000: (40, 50, 20)}
+# By rows: the replicates of each sound model, robust covariance, fault and conformal model.
+REPLICATES = {50: (500, 500, 100, 200), 1_000: (500, 500, 100, 50), 100_000: (40, 50, 20, 3)}
+NEW_ROWS = 1_000  # on which each conformal model is tried
 JUDGED_ALONE = 500  # fewer replicates than this are too noisy, and are judged pooled
 BETA = np.array([0.5, 0.4, -0.3, 0.3])
 
@@ -81,10 +85,15 @@ class Case:
         estimator = request.model.root.estimator()
         for _ in range(replicates):
             columns = self.table(Draw(rng, n)) | {"w": np.full(n, self.trials)}
-            table = MemoryTable(list(columns), np.column_stack(list(columns.values())))
             with np.errstate(all="ignore"):
-                learned = learn_design(table, request.roles(), estimator.needs, Limits())
+                learned = learn_design(
+                    in_memory(columns), request.roles(), estimator.needs, Limits()
+                )
                 yield estimator.fit(learned.design)
+
+
+def in_memory(columns):
+    return MemoryTable(list(columns), np.column_stack(list(columns.values())))
 
 
 def glm(family, **options):
@@ -121,6 +130,10 @@ def widening(draw):
 
 def flaring(draw):
     return draw.table(draw.eta + draw.normal() * (0.5 + np.abs(draw.x2)))
+
+
+def skewed(draw):
+    return draw.table(draw.eta + np.exp(draw.normal()))
 
 
 def clustered(draw, size=10):
@@ -197,6 +210,15 @@ FAULTS = {
 }
 
 
+CONFORMAL = {
+    "ols": {"type": "ols"},
+    "ridge": {"type": "ridge"},
+    "lasso": {"type": "lasso"},
+    "kernel_ridge": {"type": "kernel_ridge", "landmarks": 100},
+    "ensemble": {"type": "ensemble", "members": [{"type": "ols"}], "bootstrap": 5},
+}
+
+
 class Report:
     def __init__(self):
         self.misses = 0
@@ -245,17 +267,40 @@ def planted_faults(report, n, replicates, seed):
         report.figure("  and first", [c[:1] == [code] for c in codes], judged=False)
 
 
+def conformal_intervals(report, n, replicates, seed):
+    wishes = Wishes(interval="prediction", level=0.9)
+    for name, spec in CONFORMAL.items():
+        rng, covered = np.random.default_rng([seed, n, zlib.crc32(name.encode())]), []
+        request = FitRequest.model_validate({"model": spec, "target": "y"})
+        for _ in range(replicates):
+            old, new = in_memory(skewed(Draw(rng, n))), skewed(Draw(rng, NEW_ROWS))
+            estimator = request.model.root.estimator()
+            model = train(estimator, old, request.roles(), Limits(), conformal=True)
+            lower, upper = gather(predict(model, in_memory(new), wishes), lambda p: p.bounds)
+            covered.append((lower <= new["y"]) & (new["y"] <= upper))
+        report.figure(f"covered at 90%: conformal {name}", covered, 88, 93)
+
+
+PARTS = {
+    "sound": sound_models,
+    "robust": robust_intervals,
+    "faults": planted_faults,
+    "conformal": conformal_intervals,
+}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rows", type=int, nargs="+", choices=REPLICATES, default=REPLICATES)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--seed", type=int, default=0)
     arguments, report = parser.parse_args(), Report()
-    parts = sound_models, robust_intervals, planted_faults
     with threadpool_limits(1):
         for n in arguments.rows:
             print(f"{n:,} rows")
-            for part, replicates in zip(parts, REPLICATES[n], strict=True):
-                part(report, n, replicates, arguments.seed)
+            for (name, part), replicates in zip(PARTS.items(), REPLICATES[n], strict=True):
+                if name in arguments.parts:
+                    part(report, n, replicates, arguments.seed)
     print(f"{report.misses} targets missed")
     return int(report.misses > 0)
 
