@@ -64,7 +64,7 @@ def leverage_corrected(rows: Blocks[WorkingRows], triangle: Triangle, sigma: flo
         )
 
     def shares(rows: WorkingRows) -> tuple[float]:
-        return (rows.batch.copies @ (rows.leverage / np.maximum(1 - rows.leverage, 0.5)),)
+        return (float(rows.batch.copies @ (rows.leverage / np.maximum(1 - rows.leverage, 0.5))),)
 
     plain = breusch_pagan(mapped(rows, standardised), triangle, sigma)
     statistic = plain.test.statistic * triangle.rank / total(rows, shares)[0]
