@@ -42,12 +42,13 @@ class Powers:
 
     def __call__(self, rows: WorkingRows) -> Floats:
         fitted = rows.eta - rows.batch.offset
-        values = np.column_stack([fitted, fitted, rows.batch.x[:, self.columns]])
+        values = np.column_stack([fitted, fitted, rows.batch.x.take(self.columns, axis=1)])
         values -= self.centres
-        values /= self.scales
-        powers = np.square(values)
-        powers[:, 1] *= values[:, 1]
-        return powers
+        values *= 1 / self.scales
+        third_factor = values[:, 1].copy()
+        values *= values
+        values[:, 1] *= third_factor
+        return values
 
 
 def _numeric_columns(design: Design, triangle: Triangle) -> Ints:

@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import TypeVar
 
 import msgspec
+import numpy as np
 
+from betahat.blocks import spans
 from betahat_service.errors import InvalidRequestError, MalformedBodyError
 
 T = TypeVar("T")
@@ -33,10 +35,11 @@ class JsonText:
         return memoryview(self._text)[3 if has_mark else 0 :]
 
     def count(self, character: bytes) -> int:
-        total = 0
-        for start in range(0, len(self._text), _COUNTED_BYTES):
-            total += self._text[start : start + _COUNTED_BYTES].count(character)
-        return total
+        if isinstance(self._text, bytes):
+            return self._text.count(character)
+        codes = np.frombuffer(self._text, np.uint8)  # a map has no count, and numpy's is quicker
+        parts = spans(len(codes), _COUNTED_BYTES)
+        return sum(int(np.count_nonzero(codes[part] == ord(character))) for part in parts)
 
     def release(self) -> None:
         """Gives back the pages read so far. They come from the file again if they are needed."""
