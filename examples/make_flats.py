@@ -1,6 +1,7 @@
-"""Prints `flats.json`: a request to fit the prices of forty made-up flats."""
+"""Writes the prices of forty made-up flats: as `flats.csv`, and as a fit request, `flats.json`."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 
@@ -10,15 +11,20 @@ age = rng.integers(0, 80, 40)
 city = rng.choice(["Bergen", "Oslo", "Tromsø"], 40)
 price = 90 + 4.2 * area - 0.8 * age + 75 * (city == "Oslo") + rng.normal(0, 20, 40)
 
+names = ["area", "age", "city", "price"]
+rows = list(zip(area.tolist(), age.tolist(), city.tolist(), map(round, price), strict=True))
 records = ",\n".join(
-    "    " + json.dumps({"area": a, "age": b, "city": c, "price": round(p)}, ensure_ascii=False)
-    for a, b, c, p in zip(area.tolist(), age.tolist(), city.tolist(), price.tolist(), strict=True)
+    "    " + json.dumps(dict(zip(names, row, strict=True)), ensure_ascii=False) for row in rows
 )
-print(f"""{{
+request = f"""{{
   "model": {{"type": "ols"}},
   "formula": "price ~ area + age + city",
   "name": "flats",
   "records": [
 {records}
   ]
-}}""")
+}}
+"""
+table = "".join(",".join(map(str, row)) + "\n" for row in [names, *rows])
+Path(__file__).with_name("flats.json").write_text(request, "utf-8")
+Path(__file__).with_name("flats.csv").write_text(table, "utf-8")
