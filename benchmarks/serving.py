@@ -1,4 +1,4 @@
-"""Serves least squares by betahat and by the usual service, one after the other.
+"""Serves least squares by betahat and by the usual service, in turns.
 
     .venv/bin/python -m benchmarks.serving [--megabytes 100] [--repeats 3]
 
@@ -8,6 +8,7 @@ Needs Linux and wrk. Exits with 1 if a target is missed.
 import argparse
 import sys
 import time
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -23,7 +24,8 @@ from tests.server import Server
 
 _FEATURES = 20
 _BYTES_PER_NUMBER = 19.6  # a standard normal at full precision, and its comma
-_WRK_SECONDS = 3
+_WRK_SECONDS = 1
+_WRK_TURNS = 15
 _SETTLING_SECONDS = 4  # for whatever a server starts in the background
 
 
@@ -70,19 +72,35 @@ def make_bodies(megabytes: float) -> Bodies:
     return Bodies(small, large, msgspec.json.encode({"X": x[:1].tolist()}))
 
 
-def measure(server: Server, bodies: Bodies, repeats: int) -> Figures:
+def both_servers(folder: Path) -> list[Server]:
+    folder.mkdir()
+    return [Server(folder / "betahat"), UsualServer(folder / "usual")]
+
+
+def predict_path(server: Server, bodies: Bodies) -> str:
+    return f"/v1/models/{load.post(server, '/v1/models', bodies.small_fit)['id']}/predict"
+
+
+def rates_in_turns(servers: list[Server], bodies: Bodies) -> list[float]:
+    """Short turns, because a shared machine's speed drifts, and both sides should feel it."""
+    with ExitStack() as running:
+        paths = {server: predict_path(running.enter_context(server), bodies) for server in servers}
+        time.sleep(_SETTLING_SECONDS)
+        turns = [
+            [load.requests_a_second(*side, bodies.one_row, _WRK_SECONDS) for side in paths.items()]
+            for _ in range(_WRK_TURNS)
+        ]
+    return [median(rates) for rates in zip(*turns, strict=True)]
+
+
+def measure(server: Server, rate: float, bodies: Bodies, repeats: int) -> Figures:
     launched = time.perf_counter()
     with server:
         start_seconds = time.perf_counter() - launched
-        path = f"/v1/models/{load.post(server, '/v1/models', bodies.small_fit)['id']}/predict"
-        predict = partial(load.post, server, path, bodies.one_row)
+        predict = partial(load.post, server, predict_path(server, bodies), bodies.one_row)
         fit = partial(load.post, server, "/v1/models", bodies.large_fit)
         time.sleep(_SETTLING_SECONDS)
         idle_bytes = load.memory(server)
-        rates = [
-            load.requests_a_second(server, path, bodies.one_row, _WRK_SECONDS)
-            for _ in range(repeats)
-        ]
         # Each figure has its own fits, so that taking one does not disturb another.
         peaks = [load.peak_memory_during(fit, server) for _ in range(repeats)]
         fit_seconds = repeat(fit, number=1, repeat=repeats)
@@ -91,7 +109,7 @@ def measure(server: Server, bodies: Bodies, repeats: int) -> Figures:
     return Figures(
         start_seconds,
         idle_bytes,
-        median(rates),
+        rate,
         median(fit_seconds),
         max(peaks),
         float(np.quantile(latencies, 0.99)),
@@ -131,8 +149,11 @@ def main() -> None:
     bodies = make_bodies(arguments.megabytes)
     print(f"The large fit's body has {len(bodies.large_fit) / 1e6:.1f} MB.")
     with TemporaryDirectory() as folder:
-        ours = measure(Server(Path(folder, "betahat")), bodies, arguments.repeats)
-        usual = measure(UsualServer(Path(folder, "usual")), bodies, arguments.repeats)
+        rates = rates_in_turns(both_servers(Path(folder, "turns")), bodies)
+        ours, usual = (
+            measure(server, rate, bodies, arguments.repeats)
+            for server, rate in zip(both_servers(Path(folder, "alone")), rates, strict=True)
+        )
     np.testing.assert_allclose(ours.answers, usual.answers, rtol=1e-9)
     sys.exit(not report(ours, usual))
 
