@@ -51,10 +51,16 @@ class Worker:
         self.stop()
         # A fork server has done the slow imports, so a replacement is warm within milliseconds.
         context = multiprocessing.get_context("forkserver")
-        self._pipe, far_end = context.Pipe()
-        process = context.Process(target=_serve, args=(far_end, self._bounds.blas_threads))
-        with far_end:
-            process.start()
+        try:
+            self._pipe, far_end = context.Pipe()
+            process = context.Process(target=_serve, args=(far_end, self._bounds.blas_threads))
+            with far_end:
+                process.start()
+        except (EOFError, OSError) as error:
+            raise WorkerLostError(
+                f"No process could be started for this request ({error}). Try again. If it recurs, "
+                "see the server's log, and its limits on processes, open files and memory."
+            ) from error
         self._process = process
 
     def stop(self) -> None:

@@ -2,7 +2,9 @@
 
 import asyncio
 import os
+import resource
 import sys
+import threading
 from functools import partial
 
 import psutil
@@ -13,7 +15,7 @@ from betahat_service.api.problems import as_problem
 from betahat_service.errors import BusyError, WorkerLostError
 from betahat_service.execution.executor import Executor
 from betahat_service.execution.scratch import scratch_folder
-from betahat_service.execution.worker import Bounds
+from betahat_service.execution.worker import Bounds, Worker
 from tests.server import wait_until
 from tests.service.execution import tasks
 
@@ -85,6 +87,22 @@ async def test_places_are_bounded_and_given_back_with_their_folders(start):
     assert not second.exists()
     async with executor.admit() as third:
         assert third.is_dir()
+
+
+def test_a_process_that_cannot_start_names_the_cause_and_is_tried_again():
+    worker = Worker(Bounds(60, 10**9, blas_threads=1))
+    add = partial(worker.call, partial(sum, [1, 2]), print, threading.Event())
+    assert add() == 3
+    worker.stop()
+    usual = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (0, usual[1]))
+    try:
+        with pytest.raises(WorkerLostError, match="Too many open files"):
+            add()
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, usual)
+    assert add() == 3
+    worker.stop()
 
 
 async def test_the_time_limit_stops_work(start):
