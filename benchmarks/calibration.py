@@ -22,9 +22,8 @@ from betahat_service.schemas.fits import FitRequest
 from betahat_service.tables.memory_table import MemoryTable
 
 # By rows: the replicates of each sound model, robust covariance, fault and conformal model.
-REPLICATES = {50: (500, 500, 100, 200), 1_000: (500, 500, 100, 50), 100_000: (40, 50, 20, 3)}
+REPLICATES = {50: (500, 500, 100, 200), 1_000: (500, 500, 100, 50), 100_000: (500, 500, 20, 3)}
 NEW_ROWS = 1_000  # on which each conformal model is tried
-JUDGED_ALONE = 500  # fewer replicates than this are too noisy, and are judged pooled
 BETA = np.array([0.5, 0.4, -0.3, 0.3])
 
 
@@ -238,25 +237,21 @@ def covers(fit):
 
 
 def sound_models(report, n, replicates, seed):
-    warned, covered, alone = [], [], replicates >= JUDGED_ALONE
+    warned, covered = [], []
     for name, family in FAMILIES.items():
         fits = list(family.case().fits(name, n, replicates, seed))
         warned.append([bool(fit.notices) for fit in fits])
         covered.append([covers(fit) for fit in fits])
-        report.figure(f"warned: {name}", warned[-1], high=3, judged=alone)
-        report.figure(f"covered: {name}", covered[-1], 93, 97, judged=alone)
+        report.figure(f"warned: {name}", warned[-1], high=3)
+        report.figure(f"covered: {name}", covered[-1], 93, 97)
     report.figure("warned: all", warned, high=3)
     report.figure("covered: all", covered, 93, 97)
 
 
 def robust_intervals(report, n, replicates, seed):
-    promised = []
     for name, (case, fewest_rows) in ROBUST.items():
         covered = [covers(fit) for fit in case.fits(name, n, replicates, seed)]
-        judged = n >= fewest_rows and replicates >= JUDGED_ALONE
-        report.figure(f"covered: {name}", covered, 93, 97, judged=judged)
-        promised += covered if n >= fewest_rows else []
-    report.figure("covered: all robust that are promised", promised, 93, 97)
+        report.figure(f"covered: {name}", covered, 93, 97, judged=n >= fewest_rows)
 
 
 def planted_faults(report, n, replicates, seed):
