@@ -58,7 +58,11 @@ class Server:
             self.process = subprocess.Popen(
                 self.command, env=self.environment, stdout=log, stderr=log
             )
-        wait_until(self._is_ready)
+        try:
+            wait_until(self._is_ready)
+        except BaseException:
+            self.process.kill()
+            raise
         return self
 
     def _is_ready(self):
