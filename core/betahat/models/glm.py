@@ -71,9 +71,9 @@ class Glm:
             estimate = maximum_likelihood(design, GlmLoss(family, self.link), self.inference)
         normal = family.name == "gaussian" and self.link == "identity"
         sigma = np.sqrt(estimate.statistics["dispersion"]) if normal else None
-        return Fit(
+        fit = Fit(
             Linear(estimate.coefficients[0], self.link, estimate.covariance, sigma),
-            estimate.statistics | (Statistics(converged=False) if notices else Statistics()),
+            estimate.statistics,
             replace(
                 self._coefficients(design, estimate.reported),
                 covariance=estimate.covariance,
@@ -81,8 +81,9 @@ class Glm:
             ),
             diagnostics=estimate.diagnostics,
             family=family,
-            notices=(*notices, *estimate.notices),
+            notices=estimate.notices,
         )
+        return _with_theta_notices(fit, notices)
 
     def _with_theta(self, design: Design) -> tuple[Family, Estimate, list[Notice]]:
         problem = Orthonormal.of(design, GlmLoss(Poisson(), self.link))
@@ -114,13 +115,7 @@ class Glm:
             _tweedie_regressor(shrunk.equivalents, family, self.link),
         )
         coefficients = self._coefficients(design, shrunk.coefficients)
-        return replace(
-            fit,
-            statistics=fit.statistics | (Statistics(converged=False) if notices else Statistics()),
-            coefficients=coefficients,
-            family=family,
-            notices=(*notices, *fit.notices),
-        )
+        return _with_theta_notices(replace(fit, coefficients=coefficients, family=family), notices)
 
     def _theta_at(self, pilot: Shrunk[GlmProblem]) -> tuple[Family, list[Notice]]:
         penalisation = replace(pilot.setting.penalisation, l1_ratios=(pilot.setting.l1_ratio,))
@@ -135,6 +130,14 @@ class Glm:
     def _coefficients(self, design: Design, estimates: Floats) -> Coefficients:
         ratios = self.link in ("log", "logit")
         return Coefficients(estimates, design.intercept, are_log_ratios=ratios)
+
+
+def _with_theta_notices(fit: Fit, notices: list[Notice]) -> Fit:
+    """There are some only if θ did not settle, and then neither did the fit."""
+    if not notices:
+        return fit
+    statistics = fit.statistics | Statistics(converged=False)
+    return replace(fit, statistics=statistics, notices=(*notices, *fit.notices))
 
 
 def _r_family(family: Family, link: LinkName) -> str:

@@ -39,11 +39,9 @@ class Ols:
         )
 
     def fit(self, design: Design) -> Fit:
-        size, width = design.size, design.width + 1
+        width = design.width + 1
         with progress.stage(0, 0.5):
-            solved = least_squares(
-                design.batches, design.intercept, size.rows * width, wide=width > size.rows
-            )
+            solved = least_squares(design.batches, design.intercept, design.size.rows, width)
         df = design.df_residual(solved.triangle.rank)
         variance = solved.rss / df if df > 0 else np.nan
         loss = GlmLoss(Gaussian(), "identity")

@@ -32,11 +32,9 @@ class LeastSquares:
     rss: float
 
 
-def least_squares(
-    batches: Batches, intercept: bool, cells: int, *, wide: bool = False
-) -> LeastSquares:
-    """A `wide` design has more columns than rows: its Gram matrix is singular, and may be vast."""
-    small = cells <= _SMALL
+def least_squares(batches: Batches, intercept: bool, rows: int, width: int) -> LeastSquares:
+    small = rows * width <= _SMALL
+    wide = width > rows  # its Gram matrix is singular, and may be vast
     quick = None if small or wide else gram_factor(batches, intercept)
     triangle = Triangle.of(qr_factor(batches, intercept) if quick is None else quick)
     estimates = solve_triangular(triangle.upper, triangle.projection, check_finite=False)
