@@ -53,6 +53,11 @@ def test_an_odd_cell_among_numbers_is_named(tmp_path, cell):
     assert column(tmp_path, ["1", "", cell], missing_values=(cell,)) == [1, None, None]
 
 
+def test_a_word_in_row_900_000_is_named(tmp_path):
+    with pytest.raises(DataError, match='"x" holds numbers, but line 900,001 has "oops"'):
+        column(tmp_path, [*range(899_999), "oops", 1])
+
+
 def test_numbers_among_many_dashes_are_not_taken_for_levels(tmp_path):
     with pytest.raises(DataError, match=r'line 2 has "-".*`missing_values`'):
         column(tmp_path, ["-"] * 9 + ["1.5", "2"])
