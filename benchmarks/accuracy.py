@@ -1,6 +1,6 @@
 """Counts correct digits on NIST's linear regression sets, beside R, statsmodels and scikit-learn.
 
-python benchmarks/accuracy.py FOLDER
+.venv/bin/python -m benchmarks.accuracy FOLDER
 
 FOLDER holds the .dat files of NIST's Statistical Reference Datasets. R must be installed.
 """
@@ -17,10 +17,7 @@ import numpy as np
 import statsmodels.api as sm
 from sklearn.linear_model import LinearRegression
 
-from betahat.limits import Limits
-from betahat.model import train
-from betahat_service.schemas.fits import FitRequest
-from betahat_service.tables.memory_table import MemoryTable
+from tests.fitting import fit, named
 
 CERTIFIED_DIGITS = 15
 R_SCRIPT = """
@@ -57,10 +54,7 @@ class Problem:
 
 def betahat(problem):
     spec = {"type": "ols", "intercept": problem.intercept}
-    request = FitRequest.model_validate({"model": spec, "target": "y"})
-    names = [f"x{k}" for k in range(problem.x.shape[1])]
-    table = MemoryTable([*names, "y"], np.column_stack([problem.x, problem.y]))
-    model = train(request.model.root.estimator(), table, request.roles(), Limits())
+    model = fit(spec, named(problem.x, y=problem.y))
     return np.array(model.fit.coefficients.table())[:2, 0, not problem.intercept :]
 
 
@@ -74,13 +68,13 @@ def r(problem):
 
 def statsmodels(problem):
     with warnings.catch_warnings(action="ignore"):
-        fit = sm.OLS(problem.y, problem.design).fit()
-    return fit.params, fit.bse
+        peer = sm.OLS(problem.y, problem.design).fit()
+    return peer.params, peer.bse
 
 
 def scikit_learn(problem, **options):
-    fit = LinearRegression(fit_intercept=problem.intercept, **options).fit(problem.x, problem.y)
-    return np.append([fit.intercept_] * problem.intercept, fit.coef_), None
+    peer = LinearRegression(fit_intercept=problem.intercept, **options).fit(problem.x, problem.y)
+    return np.append([peer.intercept_] * problem.intercept, peer.coef_), None
 
 
 TOOLS = {
@@ -112,7 +106,7 @@ def main():
     for part, title in enumerate(("Coefficients", "Standard errors")):
         print(f"\n| {title} | {' | '.join(TOOLS)} |\n|---|{'--:|' * len(TOOLS)}")
         for name, problem in problems.items():
-            cells = (digits(fit[part], problem.certified[part]) for fit in fits[name])
+            cells = (digits(found[part], problem.certified[part]) for found in fits[name])
             print(f"| {name} | {' | '.join(cells)} |")
 
 

@@ -1,6 +1,6 @@
 """Simulates how often the warnings are right and the intervals cover. Exits 1 on a missed target.
 
-python benchmarks/calibration.py [--rows 50 1000] [--parts conformal] [--seed 1]
+.venv/bin/python -m benchmarks.calibration [--rows 50 1000] [--parts conformal] [--seed 1]
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Kernel ridge with landmarks, beside scikit-learn's Nystroem with Ridge.
 
-    python benchmarks/landmarks.py
+    .venv/bin/python -m benchmarks.landmarks
 
 Each fit runs in a process of its own, on one BLAS thread. Both sides draw their landmarks at
 random, so their errors differ by luck. To take the luck out, scikit-learn is given the rows that

@@ -5,17 +5,21 @@ import re
 import subprocess
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, suppress
 from http.client import HTTPConnection
-from typing import Any
+from statistics import median
+from typing import Any, TypeVar
 
 import psutil
 
 from tests.server import Server
 
+T = TypeVar("T")
+
 _PROBE_SECONDS = 0.01
-_SAMPLE_SECONDS = 0.005
+_TURN_SECONDS = 1
+_TURNS = 15
 
 
 def post(server: Server, path: str, body: bytes) -> Any:
@@ -39,6 +43,12 @@ def requests_a_second(server: Server, path: str, body: bytes, seconds: int) -> f
     report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert not re.search("Non-2xx|Socket errors", report), report
     return float(report.partition("Requests/sec:")[2].split()[0])
+
+
+def rates_in_turns(*sides: tuple[Server, str, bytes]) -> list[float]:
+    """Short turns, because a shared machine's speed drifts, and every side should feel it."""
+    turns = [[requests_a_second(*side, _TURN_SECONDS) for side in sides] for _ in range(_TURNS)]
+    return [median(rates) for rates in zip(*turns, strict=True)]
 
 
 def latencies_during(work: Callable[[], object], probe: Callable[[], object]) -> list[float]:
@@ -67,12 +77,12 @@ def memory(server: Server) -> int:
     return total
 
 
-def peak_memory_during(work: Callable[[], object], server: Server) -> int:
+def peak_during(work: Callable[[], T], gauge: Callable[[], int], every: float) -> tuple[T, int]:
+    """The work's result, and the most that the gauge read meanwhile."""
     peak = 0
     with ThreadPoolExecutor(1) as background:
         working = background.submit(work)
         while not working.done():
-            peak = max(peak, memory(server))
-            time.sleep(_SAMPLE_SECONDS)
-        working.result()
-    return peak
+            peak = max(peak, gauge())
+            wait([working], timeout=every)
+    return working.result(), peak

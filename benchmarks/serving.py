@@ -24,8 +24,7 @@ from tests.server import Server
 
 _FEATURES = 20
 _BYTES_PER_NUMBER = 19.6  # a standard normal at full precision, and its comma
-_WRK_SECONDS = 1
-_WRK_TURNS = 15
+_SAMPLE_SECONDS = 0.005
 _SETTLING_SECONDS = 4  # for whatever a server starts in the background
 
 
@@ -81,16 +80,14 @@ def predict_path(server: Server, bodies: Bodies) -> str:
     return f"/v1/models/{load.post(server, '/v1/models', bodies.small_fit)['id']}/predict"
 
 
-def rates_in_turns(servers: list[Server], bodies: Bodies) -> list[float]:
-    """Short turns, because a shared machine's speed drifts, and both sides should feel it."""
+def prediction_rates(servers: list[Server], bodies: Bodies) -> list[float]:
     with ExitStack() as running:
-        paths = {server: predict_path(running.enter_context(server), bodies) for server in servers}
-        time.sleep(_SETTLING_SECONDS)
-        turns = [
-            [load.requests_a_second(*side, bodies.one_row, _WRK_SECONDS) for side in paths.items()]
-            for _ in range(_WRK_TURNS)
+        sides = [
+            (server, predict_path(server, bodies), bodies.one_row)
+            for server in map(running.enter_context, servers)
         ]
-    return [median(rates) for rates in zip(*turns, strict=True)]
+        time.sleep(_SETTLING_SECONDS)
+        return load.rates_in_turns(*sides)
 
 
 def measure(server: Server, rate: float, bodies: Bodies, repeats: int) -> Figures:
@@ -100,9 +97,10 @@ def measure(server: Server, rate: float, bodies: Bodies, repeats: int) -> Figure
         predict = partial(load.post, server, predict_path(server, bodies), bodies.one_row)
         fit = partial(load.post, server, "/v1/models", bodies.large_fit)
         time.sleep(_SETTLING_SECONDS)
-        idle_bytes = load.memory(server)
+        memory = partial(load.memory, server)
+        idle_bytes = memory()
         # Each figure has its own fits, so that taking one does not disturb another.
-        peaks = [load.peak_memory_during(fit, server) for _ in range(repeats)]
+        peaks = [load.peak_during(fit, memory, _SAMPLE_SECONDS)[1] for _ in range(repeats)]
         fit_seconds = repeat(fit, number=1, repeat=repeats)
         latencies = [each for _ in range(repeats) for each in load.latencies_during(fit, predict)]
         answers = [row["estimate"] for row in fit()["coefficients"]] + predict()["predictions"]
@@ -149,7 +147,7 @@ def main() -> None:
     bodies = make_bodies(arguments.megabytes)
     print(f"The large fit's body has {len(bodies.large_fit) / 1e6:.1f} MB.")
     with TemporaryDirectory() as folder:
-        rates = rates_in_turns(both_servers(Path(folder, "turns")), bodies)
+        rates = prediction_rates(both_servers(Path(folder, "turns")), bodies)
         ours, usual = (
             measure(server, rate, bodies, arguments.repeats)
             for server, rate in zip(both_servers(Path(folder, "alone")), rates, strict=True)

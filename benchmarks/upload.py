@@ -10,7 +10,6 @@ import math
 import sys
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -20,6 +19,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 
+from benchmarks import load
 from tests.server import Server, ok
 
 _PART_ROWS = 20_000
@@ -68,12 +68,12 @@ def upload(server: Server, path: Path, n_parts: int) -> tuple[float, int]:
             response = server.client.post("/v1/datasets", content=chunks, timeout=None)
         assert ok(response, 201)["n_rows"] == n_parts * _PART_ROWS
 
-    processes, peak = [psutil.Process(server.process.pid), *server.descendants()], 0
-    with ThreadPoolExecutor(1) as pool:
-        sending = pool.submit(seconds, send)
-        while wait([sending], timeout=0.02).not_done:
-            peak = max(peak, *(process.memory_info().rss for process in processes))
-    return sending.result(), peak
+    processes = [psutil.Process(server.process.pid), *server.descendants()]
+
+    def largest() -> int:
+        return max(process.memory_info().rss for process in processes)
+
+    return load.peak_during(lambda: seconds(send), largest, every=0.02)
 
 
 def main() -> None:
