@@ -104,6 +104,21 @@ class Server:
         self.client.close()
 
 
+def a_client_of_each_worker(server, count):
+    """A client keeps its connection, and so its worker."""
+    by_worker = {}
+
+    def connect():
+        client = httpx.Client(base_url=server.url, timeout=60, trust_env=False)
+        address = client.get("/health").extensions["network_stream"].get_extra_info("client_addr")
+        for worker in psutil.Process(server.process.pid).children():
+            if address in [connection.raddr for connection in worker.net_connections()]:
+                by_worker[worker.pid] = client
+        return len(by_worker) == count and list(by_worker.values())
+
+    return wait_until(connect)
+
+
 def ok(response, status=200):
     assert response.status_code == status, response.text
     return response.json()

@@ -8,14 +8,23 @@ from importlib.metadata import metadata
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
-from betahat_service.api import analyses, datasets, health, inspection, models, openapi, predictions
+from betahat_service.api import (
+    analyses,
+    datasets,
+    health,
+    inspection,
+    models,
+    names,
+    openapi,
+    predictions,
+)
 from betahat_service.api.problems import handle_problems
 from betahat_service.api.shortcut import Shortcut
 from betahat_service.service import Service, running
 from betahat_service.settings import Settings
 
 # Tried in order, so the busiest is first.
-_RESOURCES = (predictions, models, inspection, datasets, analyses, health)
+_RESOURCES = (predictions, models, inspection, names, datasets, analyses, health)
 
 
 def create_app() -> FastAPI:

@@ -18,6 +18,8 @@ from betahat_service.errors import (
 T = TypeVar("T")
 Receive = Callable[[], Awaitable[MutableMapping[str, Any]]]  # as ASGI defines it
 
+INLINE_BYTES = 2**19  # a body that the server itself reads, in a few milliseconds
+
 _PIECE_BYTES = 2**18
 _GZIP = 16 + zlib.MAX_WBITS
 
@@ -45,6 +47,12 @@ class Body:
         self._head: list[bytes] = []
         self._sent = self._size = 0
         self._more = True
+
+    async def read(self) -> bytes:
+        """For a route whose limit is small."""
+        whole = await self.read_if_under(self._limit)
+        assert whole is not None
+        return whole
 
     async def read_if_under(self, most_bytes: int) -> bytes | None:
         """The whole body if it is small. If not, `save` can still get all of it."""

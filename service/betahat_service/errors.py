@@ -3,7 +3,9 @@
 ServiceError
 ├── MalformedBodyError   400
 ├── NotFoundError        404
+│   └── DeletedError
 ├── StalledError         408
+├── AliasedError         409
 ├── TooLargeError        413
 ├── UnknownEncodingError 415
 ├── InvalidRequestError  422
@@ -35,8 +37,16 @@ class NotFoundError(ServiceError):
     status, code = 404, "not_found"
 
 
+class DeletedError(NotFoundError):
+    """A model went between being found and being read."""
+
+
 class StalledError(ServiceError):
     status, code = 408, "body_stalled"
+
+
+class AliasedError(ServiceError):
+    status, code = 409, "model_aliased"
 
 
 class TooLargeError(ServiceError):

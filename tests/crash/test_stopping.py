@@ -5,9 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import httpx
-import psutil
 
-from tests.server import Server, has_ended, ok, wait_until
+from tests.server import Server, a_client_of_each_worker, has_ended, ok, wait_until
 from tests.service.lines import at_one, fit_line, start_fit, status_of
 
 
@@ -57,21 +56,6 @@ def test_every_201_survives_a_kill_and_a_fit_in_flight_survives_sigterm(tmp_path
         wait_until(lambda: all(map(has_ended, children)))
     assert not any((server.data_dir / "scratch").iterdir())
     assert "Traceback" not in server.log.read_text()
-
-
-def a_client_of_each_worker(server, count):
-    """A client keeps its connection, and so its worker."""
-    by_worker = {}
-
-    def connect():
-        client = httpx.Client(base_url=server.url, timeout=60, trust_env=False)
-        address = client.get("/health").extensions["network_stream"].get_extra_info("client_addr")
-        for worker in psutil.Process(server.process.pid).children():
-            if address in [connection.raddr for connection in worker.net_connections()]:
-                by_worker[worker.pid] = client
-        return len(by_worker) == count and list(by_worker.values())
-
-    return wait_until(connect)
 
 
 def test_workers_share_their_models_and_end_with_their_supervisor(tmp_path):

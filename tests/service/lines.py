@@ -25,10 +25,21 @@ def at_one(client, ref):
     return round(value, 9)
 
 
-def start_fit(server, *, held_back=0):
-    """Gives the open connection of a fit that was sent, but for its last `held_back` bytes."""
-    body = json.dumps(line()).encode()
-    head = b"POST /v1/models HTTP/1.1\r\nHost: test\r\nContent-Length: %d\r\n\r\n" % len(body)
+def point(client, ref, version):
+    name, alias = ref.split("@")
+    return ok(client.put(f"/v1/names/{name}/aliases/{alias}", json={"version": version}))
+
+
+def start_fit(server, **options):
+    return start_request(server, "/v1/models", line(), **options)
+
+
+def start_request(server, path, request, *, held_back=0, headers=None):
+    """Gives the open connection of a POST that was sent, but for its last `held_back` bytes."""
+    body = json.dumps(request).encode()
+    fields = {"Host": "test", "Content-Length": len(body)} | (headers or {})
+    lines = [f"POST {path} HTTP/1.1", *(f"{name}: {value}" for name, value in fields.items())]
+    head = "\r\n".join([*lines, "", ""]).encode()
     connection = socket.create_connection(("127.0.0.1", server.port), timeout=60)
     connection.sendall(head + body[: len(body) - held_back])
     return connection

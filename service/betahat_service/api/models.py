@@ -61,10 +61,10 @@ async def delete_model(
     ref: Annotated[
         str,
         Path(
-            description="A model's ID or `name@3`. A name alone would make a retry unsafe.",
+            description="A model's ID or `name@3`. A name or an alias would make a retry unsafe.",
             openapi_examples={"version": {"value": f"{examples.MODEL_REF}@1"}},
         ),
     ],
 ) -> None:
-    """Deletes a model for good."""
+    """Deletes a model for good. Answers 409 while an alias points at it."""
     await models.delete(service_of(request), ref)

@@ -6,7 +6,7 @@ from fastapi import Path, Query
 
 from betahat_service.api import examples
 
-_REF = "A model's ID, a name (its newest version), or `name@3`."
+_REF = "A model's ID, a name (its newest version), `name@3` or `name@alias`."
 Ref = Annotated[
     str, Path(description=_REF, openapi_examples={"name": {"value": examples.MODEL_REF}})
 ]

@@ -7,7 +7,7 @@ from typing import BinaryIO
 from betahat_service.service import Service
 from betahat_service.storage import catalog
 from betahat_service.storage.catalog import Entry, with_identity
-from betahat_service.storage.registry import not_found
+from betahat_service.storage.registry import deleted
 from betahat_service.tasks import inspecting
 from betahat_service.tasks.inspecting import View
 
@@ -16,8 +16,11 @@ _NARROW = 300  # coefficients
 
 async def inspect(service: Service, ref: str, view: View) -> bytes | BinaryIO:
     """A large reply comes as an open file, whose name is already gone."""
+    return await service.registry.using(ref, partial(_inspect, service, view))
+
+
+async def _inspect(service: Service, view: View, entry: Entry) -> bytes | BinaryIO:
     registry = service.registry
-    entry = await registry.find(ref)
     model = await registry.load(entry)
     summary = await asyncio.to_thread(_summary, service, entry)
     if model.encoder.width * max(len(model.target.classes or ()) - 1, 1) <= _NARROW:
@@ -34,5 +37,5 @@ def _summary(service: Service, entry: Entry) -> bytes:
     with service.database.reading() as connection:
         description = catalog.description_of(connection, entry.id)
     if description is None:
-        raise not_found(entry.id)
+        raise deleted(entry)
     return with_identity(entry, description)

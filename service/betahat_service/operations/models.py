@@ -4,12 +4,13 @@ import asyncio
 from functools import partial
 from pathlib import Path
 
-from betahat.errors import quote
+from betahat.errors import quote, quote_some
 from betahat_service.bodies import Body
-from betahat_service.errors import InvalidRequestError
+from betahat_service.errors import AliasedError, InvalidRequestError
 from betahat_service.operations.pages import as_page
 from betahat_service.service import Service
 from betahat_service.storage import catalog
+from betahat_service.storage.aliases import aliases_of
 from betahat_service.storage.catalog import Entry, with_identity
 from betahat_service.storage.registry import artifact_key, not_found
 from betahat_service.tasks import fitting
@@ -23,7 +24,7 @@ async def fit(service: Service, body: Body) -> tuple[Entry, bytes]:
         work = partial(fitting.fit, request, artifact, service.blobs, service.settings.limits)
         trained = await body.while_connected(service.executor.run(work))
         entry = await asyncio.to_thread(_store, service, trained, artifact)
-    service.registry.changed(entry.id)
+    service.registry.changed()
     return entry, with_coefficients(with_identity(entry, trained.description), trained.coefficients)
 
 
@@ -58,10 +59,15 @@ async def delete(service: Service, ref: str) -> None:
         with service.database.writing() as connection:
             if (entry := catalog.find_model(connection, ref)) is None:
                 raise not_found(ref)
-            if ref == entry.name:
+            if ref != entry.id and not ref.partition("@")[2].isdigit():
                 raise InvalidRequestError(
-                    f"Deleting {quote(ref)} again would delete another version. Name the one that "
-                    f"you mean, as in {ref}@{entry.version}, or give its ID."
+                    f"Deleting {quote(ref)} again could delete another version. Name the one that "
+                    f"you mean, as in {entry.name}@{entry.version}, or give its ID."
+                )
+            if pointing := aliases_of(connection, entry.id):
+                raise AliasedError(
+                    f"{entry.name}@{entry.version} is in use as {quote_some(pointing)}. Move or "
+                    f"delete each alias first, at /v1/names/{entry.name}/aliases/{pointing[0]}."
                 )
             catalog.remove_model(connection, entry.id)
         service.blobs.delete(artifact_key(entry.id))

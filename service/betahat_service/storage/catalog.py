@@ -9,9 +9,14 @@ from datetime import UTC, datetime
 import msgspec
 from sqlalchemy import Connection, delete, insert, select, update
 
-from betahat_service.storage.schema import models, names
+from betahat_service.storage.schema import aliases, models, names
 
-_REF = re.compile(r"(?P<id>m_[0-9a-f]{24})|(?P<name>[a-z0-9._-]{1,63})(@(?P<version>[0-9]{1,9}))?")
+ALIAS = r"[a-z][a-z0-9._-]{0,62}"
+_REF = re.compile(
+    r"(?P<id>m_[0-9a-f]{24})"
+    r"|(?P<name>[a-z0-9._-]{1,63})"
+    rf"(@(?P<version>[0-9]{{1,9}})|@(?P<alias>{ALIAS}))?"
+)
 
 
 @dataclass(frozen=True)
@@ -71,13 +76,15 @@ def _next_version(connection: Connection, name: str) -> int:
 
 
 def find_model(connection: Connection, ref: str) -> Entry | None:
-    """By ID, by `name@3`, or the newest version of a name."""
+    """By ID, by `name@3`, by `name@alias`, or the newest version of a name."""
     if (parts := _REF.fullmatch(ref)) is None:
         return None
     query = select(*_ENTRY).order_by(models.c.version.desc()).limit(1)
     query = query.where(models.c.id == ref if parts["id"] else models.c.name == parts["name"])
     if parts["version"]:
         query = query.where(models.c.version == int(parts["version"]))
+    if parts["alias"]:
+        query = query.join(aliases).where(aliases.c.alias == parts["alias"])
     row = connection.execute(query).first()
     return None if row is None else Entry(*row)
 

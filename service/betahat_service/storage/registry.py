@@ -1,13 +1,14 @@
 """Finds stored models quickly, for the event loop. Only a miss goes to a thread."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from time import monotonic
+from typing import TypeVar
 
 from betahat.errors import quote
 from betahat.model import Model
-from betahat_service.errors import DamagedError, NotFoundError
+from betahat_service.errors import DamagedError, DeletedError, NotFoundError
 from betahat_service.storage import catalog
 from betahat_service.storage.artifacts import Artifact
 from betahat_service.storage.blobs import Blobs
@@ -15,7 +16,9 @@ from betahat_service.storage.cache import SizedCache
 from betahat_service.storage.catalog import Entry
 from betahat_service.storage.database import Database
 
-_TRUSTED_SECONDS = 0.5  # how long another worker's delete or new version can go unnoticed
+T = TypeVar("T")
+
+_TRUSTED_SECONDS = 0.5  # how long another worker's delete, new version or alias can go unnoticed
 _MOST_REFS = 10_000
 
 
@@ -25,6 +28,10 @@ def artifact_key(model_id: str) -> str:
 
 def not_found(ref: str) -> NotFoundError:
     return NotFoundError(f"There is no model {quote(ref)}. GET /v1/models lists those that exist.")
+
+
+def deleted(entry: Entry) -> DeletedError:
+    return DeletedError(f"The model {entry.id} has been deleted.")
 
 
 class Registry:
@@ -43,9 +50,19 @@ class Registry:
                 return entry
             # A change during the query must still clear its answer, so hold the old cache.
             refs, expiry = self._refs, monotonic() + _TRUSTED_SECONDS
-            entry = await asyncio.to_thread(self._query, ref)
+            if (entry := await asyncio.to_thread(self._query, ref)) is None:
+                raise not_found(ref)
             refs.put(ref, (entry, expiry), 1)
             return entry
+
+    async def using(self, ref: str, use: Callable[[Entry], Awaitable[T]]) -> T:
+        """Follows a name or an alias that moves on, and whose old model goes, in mid-request."""
+        while True:
+            entry = await self.find(ref)
+            try:
+                return await use(entry)
+            except DeletedError:
+                self.changed(entry.id)
 
     async def load(self, entry: Entry) -> Model:
         if (model := self._models.get(entry.id)) is not None:
@@ -64,21 +81,19 @@ class Registry:
         try:
             yield Artifact(entry.id, self._blobs.path(artifact_key(entry.id)), entry.checksum)
         except DamagedError:
-            await asyncio.to_thread(self._query, entry.id)
+            if await asyncio.to_thread(self._query, entry.id) is None:
+                raise deleted(entry) from None
             raise
 
-    def changed(self, model_id: str) -> None:
-        """Makes this worker see at once that it has added or deleted a model."""
+    def changed(self, deleted_id: str = "") -> None:
+        """Makes this worker see its own change to the catalog at once."""
         self._refs = SizedCache(_MOST_REFS)
-        self._models.discard(model_id)
+        self._models.discard(deleted_id)
 
     def _trusted(self, ref: str) -> Entry | None:
         known = self._refs.get(ref)
         return known[0] if known is not None and monotonic() < known[1] else None
 
-    def _query(self, ref: str) -> Entry:
+    def _query(self, ref: str) -> Entry | None:
         with self._database.reading() as connection:
-            entry = catalog.find_model(connection, ref)
-        if entry is None:
-            raise not_found(ref)
-        return entry
+            return catalog.find_model(connection, ref)

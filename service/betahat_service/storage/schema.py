@@ -1,6 +1,15 @@
 """The catalog's tables as they are now. A change here needs a migration."""
 
-from sqlalchemy import Column, Integer, LargeBinary, MetaData, String, Table, UniqueConstraint
+from sqlalchemy import (
+    Column,
+    ForeignKey,
+    Integer,
+    LargeBinary,
+    MetaData,
+    String,
+    Table,
+    UniqueConstraint,
+)
 
 metadata = MetaData()
 
@@ -35,4 +44,12 @@ names = Table(
     metadata,
     Column("name", String, primary_key=True),
     Column("last_version", Integer, nullable=False),  # outlives deleted versions
+)
+
+aliases = Table(
+    "aliases",
+    metadata,
+    Column("name", String, primary_key=True),
+    Column("alias", String, primary_key=True),
+    Column("model_id", String, ForeignKey("models.id"), nullable=False, index=True),
 )

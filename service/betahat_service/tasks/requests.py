@@ -1,12 +1,12 @@
 """A JSON request, as options that pydantic validates and a table that goes straight to arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import msgspec
 from msgspec import Raw
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from betahat.errors import LimitError, OptionError
 from betahat.limits import Limits
@@ -19,11 +19,13 @@ from betahat_service.tables.json_text import JsonText, decode
 from betahat_service.tasks.datasets import open_table
 
 R = TypeVar("R", bound=TableRequest)
+Options = TypeVar("Options", bound=BaseModel)
+
+NULL = Raw(b"null")
 
 _MEMBERS = msgspec.json.Decoder(dict[str, Raw])
 _VALUE: msgspec.json.Decoder[Any] = msgspec.json.Decoder()
 _BULK = ("records", "columns", "X", "y")
-_NULL = Raw(b"null")
 _MOST_OPTION_BYTES = 4 * 10**6
 _FLOATS_PER_VALUE = 4  # what decoding takes at its peak
 _FLOATS_PER_OBJECT = 10
@@ -33,28 +35,44 @@ class NeedsWorkerError(Exception):
     """The request names a dataset, and was given no blobs: the event loop reads no files."""
 
 
+def require_room(text: JsonText, limits: Limits) -> int:
+    """Gives the most values that the text can hold."""
+    most_values = text.count(b",") + 1
+    floats = _FLOATS_PER_VALUE * most_values + _FLOATS_PER_OBJECT * text.count(b"{")
+    limits.require_memory(floats, "Reading this body", TOO_LARGE)
+    return most_values
+
+
+def members_of(text: JsonText) -> dict[str, Raw]:
+    return decode(_MEMBERS, text.content, "body", "Send a JSON object.")
+
+
+def validated(members: Mapping[str, Raw], schema: type[Options]) -> Options:
+    if len(members) > 1000 or sum(map(len, members.values())) > _MOST_OPTION_BYTES:
+        raise LimitError(
+            f"The fields beside the table are too many, or over {_MOST_OPTION_BYTES / 1e6:g} "
+            "MB. A table goes in `records`, `columns` or `X`."
+        )
+    options = {key: decode(_VALUE, raw, key[:60], "Flatten it.") for key, raw in members.items()}
+    try:
+        return schema.model_validate(options)
+    except ValidationError as error:
+        raise invalid_request(error.errors(include_url=False)) from None
+
+
+def read_options(body: bytes | Path, schema: type[Options]) -> Options:
+    """Of a request that has no table."""
+    return validated(members_of(JsonText(body)), schema)
+
+
 class JsonRequest(Generic[R]):
     def __init__(self, body: bytes | Path, schema: type[R], limits: Limits) -> None:
         self._limits = limits
         self._text = text = JsonText(body)
-        self._most_values = text.count(b",") + 1
-        floats = _FLOATS_PER_VALUE * self._most_values + _FLOATS_PER_OBJECT * text.count(b"{")
-        limits.require_memory(floats, "Reading this body", TOO_LARGE)
-
-        members = decode(_MEMBERS, text.content, "body", "Send a JSON object.")
-        self._bulk = {key: raw for key in _BULK if (raw := members.pop(key, _NULL)) != _NULL}
-        if len(members) > 1000 or sum(map(len, members.values())) > _MOST_OPTION_BYTES:
-            raise LimitError(
-                f"The fields beside the table are too many, or over {_MOST_OPTION_BYTES / 1e6:g} "
-                "MB. A table goes in `records`, `columns` or `X`."
-            )
-        options = {
-            key: decode(_VALUE, raw, key[:60], "Flatten it.") for key, raw in members.items()
-        }
-        try:
-            self.options = schema.model_validate(options)
-        except ValidationError as error:
-            raise invalid_request(error.errors(include_url=False)) from None
+        self._most_values = require_room(text, limits)
+        members = members_of(text)
+        self._bulk = {key: raw for key in _BULK if (raw := members.pop(key, NULL)) != NULL}
+        self.options = validated(members, schema)
 
     @property
     def is_matrix(self) -> bool:
@@ -64,13 +82,9 @@ class JsonRequest(Generic[R]):
     def has_y(self) -> bool:
         return "y" in self._bulk
 
-    def table(
-        self, blobs: Blobs | None, default_names: Sequence[str] | None = None, target: str = "y"
-    ) -> Table:
-        """`default_names` and `target` name the columns of `X` and `y`."""
-        bulk, names = self._bulk, self.options.feature_names
-        shapes = [key for key in bulk if key != "y"]
-        if (dataset_id := self.options.dataset_id) is not None:
+    def require_one_table(self) -> None:
+        shapes = [key for key in self._bulk if key != "y"]
+        if self.options.dataset_id is not None:
             shapes.append("dataset_id")
         if len(shapes) != 1:
             given = (
@@ -79,6 +93,16 @@ class JsonRequest(Generic[R]):
             raise OptionError(
                 f"The request {given}. Send one of `records`, `columns`, `X` and `dataset_id`."
             )
+        if not self.is_matrix and (self.has_y or self.options.feature_names is not None):
+            field = "y" if self.has_y else "feature_names"
+            raise OptionError(f"`{field}` goes with `X`, not with `{shapes[0]}`. Remove it.", field)
+
+    def table(
+        self, blobs: Blobs | None, default_names: Sequence[str] | None = None, target: str = "y"
+    ) -> Table:
+        """`default_names` and `target` name the columns of `X` and `y`."""
+        self.require_one_table()
+        bulk, names = self._bulk, self.options.feature_names
         if self.is_matrix:
             x_names = default_names if names is None else names
             return from_matrix(
@@ -90,10 +114,7 @@ class JsonRequest(Generic[R]):
                 limits=self._limits,
                 after_part=self._text.release,
             )
-        if self.has_y or names is not None:
-            field = "y" if self.has_y else "feature_names"
-            raise OptionError(f"`{field}` goes with `X`, not with `{shapes[0]}`. Remove it.", field)
-        if dataset_id is not None:
+        if (dataset_id := self.options.dataset_id) is not None:
             if blobs is None:
                 raise NeedsWorkerError
             return open_table(blobs, dataset_id)

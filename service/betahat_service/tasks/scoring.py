@@ -1,7 +1,7 @@
 """Requests that bring new rows to a stored model: predict and evaluate."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,7 @@ from betahat_service.schemas.predictions import (
 )
 from betahat_service.storage.artifacts import Artifact
 from betahat_service.storage.blobs import Blobs
+from betahat_service.storage.catalog import Entry
 from betahat_service.tasks.requests import JsonRequest
 
 _PRODUCTS_PER_CELL = 20  # multiplications take about this much less time than reading a cell
@@ -35,9 +36,9 @@ class Scoring(ABC):
     table: Table
 
     def __init__(
-        self, model: Model, model_id: str, body: bytes, limits: Limits, blobs: Blobs | None = None
+        self, model: Model, entry: Entry, body: bytes, limits: Limits, blobs: Blobs | None
     ) -> None:
-        self.model, self.model_id, self.limits, self.blobs = model, model_id, limits, blobs
+        self.model, self.entry, self.limits, self.blobs = model, entry, limits, blobs
         self.read(body)
 
     @abstractmethod
@@ -57,13 +58,6 @@ class Scoring(ABC):
         cells = 1 + len(encoder.inputs.names) + encoder.width + len(self.model.target.classes or ())
         return self.table.n_rows * (cells + self.products_per_row // _PRODUCTS_PER_CELL)
 
-    @classmethod
-    def from_files(
-        cls, artifact: Artifact, body: Path, reply: Path, limits: Limits, blobs: Blobs
-    ) -> None:
-        model = artifact.load().model
-        reply.write_bytes(cls(model, artifact.model_id, body.read_bytes(), limits, blobs).answer())
-
     def _table(self, request: JsonRequest[Any]) -> Table:
         model = self.model
         inputs = model.encoder.inputs.names
@@ -74,6 +68,22 @@ class Scoring(ABC):
                 "feature_names",
             )
         return request.table(self.blobs, inputs, target=model.target.inputs.names[0])
+
+
+Reader = Callable[[Model, Entry, bytes, Limits, Blobs | None], Scoring]
+
+
+def to_file(
+    read: Reader,
+    entry: Entry,
+    artifact: Artifact,
+    body: Path,
+    reply: Path,
+    limits: Limits,
+    blobs: Blobs,
+) -> None:
+    model = artifact.load().model
+    reply.write_bytes(read(model, entry, body.read_bytes(), limits, blobs).answer())
 
 
 class Predicting(Scoring):
@@ -94,7 +104,7 @@ class Predicting(Scoring):
         for block in collect(predict(self.model, self.table, self._wishes), self._encode):
             for field, items in block.items():
                 arrays.setdefault(field, []).append(items)
-        reply: dict[str, Any] = {"model_id": self.model_id}
+        reply: dict[str, Any] = {"model_id": self.entry.id}
         if self.model.target.classes:
             reply["classes"] = self.model.target.classes
         for field, parts in arrays.items():
@@ -145,7 +155,7 @@ class Evaluating(Scoring):
             self.model, self.table, options.on_unusable, options.threshold, self.limits
         )
         reply = Evaluation(
-            model_id=self.model_id,
+            model_id=self.entry.id,
             n_rows=result.n_rows,
             n_dropped=result.n_dropped,
             metrics=Metrics(**result.metrics),

@@ -1,0 +1,57 @@
+"""Showing a name, and moving its aliases."""
+
+import asyncio
+import re
+
+from betahat.errors import quote
+from betahat_service.errors import InvalidRequestError, NotFoundError
+from betahat_service.schemas.names import Alias, NameVersions
+from betahat_service.service import Service
+from betahat_service.storage import aliases, catalog
+from betahat_service.storage.registry import not_found
+
+
+def show(service: Service, name: str) -> NameVersions:
+    with service.database.reading() as connection:
+        versions, pointing = aliases.versions_and_aliases(connection, name)
+    if not versions:
+        raise NotFoundError(f"No model is named {quote(name)}. GET /v1/models lists all.")
+    return NameVersions(name=name, versions=versions, aliases=pointing)
+
+
+async def set_alias(service: Service, name: str, alias: str, version: int) -> Alias:
+    if not re.fullmatch(catalog.ALIAS, alias):
+        raise InvalidRequestError(
+            f"The alias {quote(alias)} must be up to 63 of a-z, 0-9, '.', '_' and '-', and start "
+            "with a letter."
+        )
+
+    def point() -> Alias:
+        with service.database.writing() as connection:
+            if (entry := catalog.find_model(connection, f"{name}@{version}")) is None:
+                raise not_found(f"{name}@{version}")
+            previous = catalog.find_model(connection, f"{name}@{alias}")
+            aliases.point_alias(connection, name=name, alias=alias, model_id=entry.id)
+        return Alias(
+            name=name,
+            alias=alias,
+            version=version,
+            model_id=entry.id,
+            previous_version=None if previous is None else previous.version,
+        )
+
+    moved = await asyncio.to_thread(point)
+    service.registry.changed()
+    return moved
+
+
+async def delete_alias(service: Service, name: str, alias: str) -> None:
+    def remove() -> None:
+        with service.database.writing() as connection:
+            if not aliases.remove_alias(connection, name=name, alias=alias):
+                raise NotFoundError(
+                    f"{quote(name)} has no alias {quote(alias)}. GET /v1/names/{{name}} lists them."
+                )
+
+    await asyncio.to_thread(remove)
+    service.registry.changed()
