@@ -4,8 +4,11 @@ services:
     init: true  # reaps the fit processes of a server worker that died
     restart: unless-stopped
     stop_grace_period: 40s  # for the requests in flight
+    env_file:
+      - path: .env  # settings, such as BETAHAT_API_KEYS
+        required: false
     ports:
-      - "127.0.0.1:8000:8000"  # whoever reaches the port can fit, read and delete
+      - "127.0.0.1:8000:8000"  # set a key before you publish it further
     volumes:
       - data:/data
 

@@ -1,39 +1,55 @@
 """The ASGI application."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from functools import cache, partial
 from importlib.metadata import metadata
 
 from fastapi import FastAPI
+from fastapi.routing import APIRoute
 from fastapi_offline import FastAPIOffline
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.middleware.cors import CORSMiddleware
 
 from betahat_service.api import (
     analyses,
     datasets,
     health,
+    inference,
     inspection,
+    jobs,
     models,
     names,
     openapi,
     predictions,
 )
-from betahat_service.api.problems import handle_problems
+from betahat_service.api.access import RequireKeys
+from betahat_service.api.observation import Observe
+from betahat_service.api.origins import RefuseOtherOrigins
+from betahat_service.api.problems import no_such_route
 from betahat_service.api.shortcut import Shortcut
+from betahat_service.operations.upkeep import upkeep
 from betahat_service.service import Service, running
 from betahat_service.settings import Settings
 
 # Tried in order, so the busiest is first.
-_RESOURCES = (predictions, models, inspection, names, datasets, analyses, health)
+_RESOURCES = (predictions, inference, models, inspection, names, jobs, datasets, analyses, health)
+_BUSIEST = (predictions.predict, inference.infer, inference.infer_version)
+_POLLED = (
+    *(health.health, health.ready, health.metrics, jobs.get_job),
+    *(inference.server_live, inference.server_ready),
+)
 
 
-def create_app() -> FastAPI:
+def create_app(settings: Settings) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_app: FastAPI) -> AsyncIterator[dict[str, Service]]:
-        async with running(Settings()) as service:
+        async with running(settings) as service, upkeep(service):
             yield {"service": service}
 
     package = metadata("betahat")
+    routes = [route for module in _RESOURCES for route in module.router.routes]
     app = FastAPIOffline(
         title="betahat",
         version=package["Version"],
@@ -42,9 +58,30 @@ def create_app() -> FastAPI:
         redoc_url=None,
         telemetry={"tracing": False, "metrics": False, "logs": False},  # costly even when unused
         swagger_ui_parameters={"validatorUrl": None},  # it would call another host
-        routes=[route for module in _RESOURCES for route in module.router.routes],
+        routes=routes,
+        middleware=list(_middleware(settings, [r for r in routes if isinstance(r, APIRoute)])),
+        exception_handlers={HTTPException: no_such_route},
     )
-    handle_problems(app)
-    app.add_middleware(Shortcut, predictions.router)  # the first added is the innermost
     app.openapi = cache(partial(openapi.document, app))  # type: ignore[method-assign]
     return app
+
+
+def _middleware(settings: Settings, routes: list[APIRoute]) -> Iterator[Middleware]:
+    """From the outside in."""
+    yield Middleware(Observe, quiet=(*_BUSIEST, *_POLLED))
+    yield Middleware(RefuseOtherOrigins, settings.cors_origins)
+    if settings.cors_origins:  # ahead of the keys, since a browser's preflight carries none
+        yield Middleware(
+            CORSMiddleware,
+            allow_origins=settings.cors_origins,
+            allow_methods=["*"],
+            allow_headers=["*"],
+            allow_private_network=True,
+            expose_headers=[
+                *("Content-Disposition", "Idempotency-Replayed", "Location"),
+                *("Retry-After", "X-Request-ID"),
+            ],
+        )
+    if settings.has_keys:
+        yield Middleware(RequireKeys, routes, settings.api_keys, settings.predict_keys)
+    yield Middleware(Shortcut, [route for route in routes if route.endpoint in _BUSIEST])

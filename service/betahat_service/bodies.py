@@ -10,10 +10,10 @@ from betahat.errors import quote
 from betahat_service.errors import (
     HungUpError,
     MalformedBodyError,
-    StalledError,
     TooLargeError,
     UnknownEncodingError,
 )
+from betahat_service.execution.interruptions import unless
 
 T = TypeVar("T")
 Receive = Callable[[], Awaitable[MutableMapping[str, Any]]]  # as ASGI defines it
@@ -33,14 +33,13 @@ class Body:
         encoding: str,
         limit: int,
         over_limit: str,
-        patience: float,
     ) -> None:
         """`length` is as declared, or 0. `over_limit` names the setting and the remedy."""
         if encoding not in ("", "identity", "gzip"):
             raise UnknownEncodingError(
                 f"Content-Encoding {quote(encoding)} is not supported. Send gzip, or none."
             )
-        self._receive, self._patience = receive, patience
+        self._receive = receive
         self._length, self._limit, self._over_limit = length, limit, over_limit
         self._require_within_limit(length)
         self._gunzip = _Gunzip() if encoding == "gzip" else None
@@ -64,31 +63,16 @@ class Body:
         return None
 
     async def save(self, path: Path) -> None:
-        """The caller holds a place in the queue, which a silent client must not keep for ever."""
         with path.open("wb") as file:
             await asyncio.to_thread(file.writelines, self._head)
             self._head.clear()
             while self._more:
-                try:
-                    piece = await asyncio.wait_for(self._next_piece(), self._patience)
-                except TimeoutError:
-                    raise StalledError(
-                        f"No more of the body came for {self._patience:g} seconds. Send it again."
-                    ) from None
-                await asyncio.to_thread(file.write, piece)
+                await asyncio.to_thread(file.write, await self._next_piece())
 
     async def while_connected(self, work: Awaitable[T]) -> T:
         """Awaits the work, and cancels it if the client, whose body has been read, hangs up."""
-        working, hanging_up = asyncio.ensure_future(work), asyncio.ensure_future(self._receive())
-        try:
-            await asyncio.wait([working, hanging_up], return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            hanging_up.cancel()
-            if working.cancel():
-                await asyncio.wait([working])
-        if working.cancelled():
-            raise HungUpError("The client hung up, so its work was cancelled.")
-        return working.result()
+        hung_up = HungUpError("The client hung up, so its work was cancelled.")
+        return await unless(self._receive(), work, hung_up)
 
     async def _next_piece(self) -> bytes:
         if self._gunzip is None:

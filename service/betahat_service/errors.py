@@ -2,6 +2,9 @@
 
 ServiceError
 ├── MalformedBodyError   400
+├── UnauthorizedError    401
+├── ForbiddenError       403
+│   └── CrossOriginError
 ├── NotFoundError        404
 │   └── DeletedError
 ├── StalledError         408
@@ -9,10 +12,14 @@ ServiceError
 ├── TooLargeError        413
 ├── UnknownEncodingError 415
 ├── InvalidRequestError  422
+│   └── KeyReusedError
 ├── BusyError            429
 ├── HungUpError          499
 ├── DamagedError         500
-└── WorkerLostError      503
+├── WorkerLostError      503
+├── CatalogBusyError     503
+├── NotReadyError        503
+└── DiskFullError        507
 """
 
 from collections.abc import Sequence
@@ -31,6 +38,18 @@ class ServiceError(Exception):
 
 class MalformedBodyError(ServiceError):
     status, code = 400, "malformed_body"
+
+
+class UnauthorizedError(ServiceError):
+    status, code = 401, "unauthorized"
+
+
+class ForbiddenError(ServiceError):
+    status, code = 403, "forbidden"
+
+
+class CrossOriginError(ForbiddenError):
+    code = "cross_origin"
 
 
 class NotFoundError(ServiceError):
@@ -61,6 +80,10 @@ class InvalidRequestError(ServiceError):
     status, code = 422, "invalid_request"
 
 
+class KeyReusedError(InvalidRequestError):
+    code = "idempotency_key_reused"
+
+
 class BusyError(ServiceError):
     status, code = 429, "queue_full"
 
@@ -77,3 +100,20 @@ class DamagedError(ServiceError):
 
 class WorkerLostError(ServiceError):
     status, code = 503, "worker_lost"
+
+
+class CatalogBusyError(ServiceError):
+    status, code = 503, "catalog_busy"
+
+
+class NotReadyError(ServiceError):
+    status, code = 503, "not_ready"
+
+
+class DiskFullError(ServiceError):
+    status, code = 507, "disk_full"
+
+    def __init__(
+        self, message: str = "The server's disk is full, and nothing was stored. Free some space."
+    ) -> None:
+        super().__init__(message)

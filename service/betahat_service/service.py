@@ -1,21 +1,25 @@
 """The parts of one running server worker, and the order in which they open and close."""
 
+import asyncio
 from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from threadpoolctl import threadpool_limits
 
 from betahat_service.execution.executor import Executor
-from betahat_service.execution.worker import Bounds
+from betahat_service.execution.worker import Bounds, TimeLimit
 from betahat_service.settings import Settings
 from betahat_service.storage.blobs import Blobs
 from betahat_service.storage.database import Database
+from betahat_service.storage.folder import open_database
 from betahat_service.storage.registry import Registry
 
 _TASK_MODULES = [
-    f"betahat_service.tasks.{name}" for name in ("analysing", "fitting", "inspecting", "scoring")
+    f"betahat_service.tasks.{name}" for name in ("analysing", "inferring", "inspecting", "jobs")
 ]
+_THREADS = 32  # so that writers, who wait for each other, leave some for predictions' look-ups
 
 
 @dataclass(frozen=True)
@@ -25,27 +29,22 @@ class Service:
     blobs: Blobs
     registry: Registry
     executor: Executor
-
-
-def open_database(settings: Settings) -> Database:
-    """Creates the data folder, or brings it up to date."""
-    settings.data_dir.mkdir(parents=True, exist_ok=True)
-    database = Database(settings.data_dir / "catalog.sqlite")
-    database.migrate()
-    return database
+    job_added: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 @asynccontextmanager
 async def running(settings: Settings) -> AsyncIterator[Service]:
     threadpool_limits(1)  # small predictions gain nothing from threads
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
     root = settings.data_dir.resolve()
-    with closing(open_database(settings)) as database:
-        blobs = Blobs(root)
+    with closing(open_database(root)) as database:
+        blobs = Blobs(root, settings.disk_reserve)
         executor = Executor(
             root / "scratch",
             processes=settings.fit_processes,
             queue_size=settings.queue_size,
-            bounds=Bounds(settings.time_limit, settings.process_memory, settings.threads_per_fit),
+            bounds=Bounds(settings.process_memory, settings.threads_per_fit),
+            time_limit=TimeLimit(settings.time_limit, "BETAHAT_TIME_LIMIT"),
             preload=_TASK_MODULES,
         )
         try:

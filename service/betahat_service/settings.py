@@ -1,11 +1,22 @@
 """Every setting. Each is read from the environment variable BETAHAT_<NAME>."""
 
 import os
+import re
 from functools import cached_property
 from pathlib import Path
+from typing import Annotated, Literal
 
-from pydantic import ByteSize, Field, PositiveFloat, PositiveInt
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ByteSize,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+)
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from betahat.limits import Limits
 
@@ -13,16 +24,52 @@ PREFIX = "BETAHAT_"
 _IDLE_PROCESS_BYTES = 300 * 10**6
 
 
+def _split(items: str | tuple[str, ...]) -> tuple[str, ...]:
+    if not isinstance(items, str):
+        return items
+    if listed := tuple(item.strip() for item in items.split(",") if item.strip()):
+        return listed
+    raise ValueError("lists nothing. Separate its items with commas, or unset it")
+
+
+def _origin(origin: str) -> str:
+    """As a browser sends it."""
+    if not re.fullmatch(r"\*|[a-zA-Z][\w+.-]*://[^/*\s]+/?", origin):
+        raise ValueError("takes origins such as https://app.example.com, with no path, or *")
+    return re.sub(r"^(http:.*):80$|^(https:.*):443$", r"\1\2", origin.lower().removesuffix("/"))
+
+
+_Keys = Annotated[tuple[SecretStr, ...], NoDecode, BeforeValidator(_split)]
+_Origin = Annotated[str, AfterValidator(_origin)]
+_LogLevel = Literal["debug", "info", "warning", "error"]
+
+
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True, frozen=True)
+    model_config = SettingsConfigDict(
+        env_prefix=PREFIX, env_ignore_empty=True, frozen=True, allow_inf_nan=False
+    )
 
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
     data_dir: Path = Path("betahat-data")
     workers: PositiveInt = 1
+    log_level: Annotated[_LogLevel, BeforeValidator(str.lower)] = "info"
+    disk_reserve: ByteSize | None = None  # by default, `Blobs` picks one that suits the disk
+
+    api_keys: _Keys = ()
+    predict_keys: _Keys = ()
+    cors_origins: Annotated[tuple[_Origin, ...], NoDecode, BeforeValidator(_split)] = ()
+    client_timeout: PositiveInt = 30  # seconds
+
+    job_time_limit: PositiveFloat = 6 * 3600  # seconds, as are the next two
+    job_lease: float = Field(10, ge=1)
+    job_retention: PositiveFloat = 7 * 86_400
+    job_attempts: PositiveInt = 3
+    max_queued_jobs: PositiveInt = 1_000
 
     # Each of these is per server worker.
     fit_processes: PositiveInt = 2
+    job_slots: NonNegativeInt | None = None  # by default, a fit process is left for requests
     blas_threads: PositiveInt | None = None  # by default, an equal share of the cores
     queue_size: int = Field(16, ge=0)
     cache_size: ByteSize = ByteSize(256 * 10**6)
@@ -55,6 +102,14 @@ class Settings(BaseSettings):
     def threads_per_fit(self) -> int:
         share = (os.cpu_count() or 1) // (self.workers * self.fit_processes)
         return self.blas_threads or min(max(share, 1), 8)
+
+    @property
+    def jobs_at_once(self) -> int:
+        return max(self.fit_processes - 1, 1) if self.job_slots is None else self.job_slots
+
+    @property
+    def has_keys(self) -> bool:
+        return bool(self.api_keys or self.predict_keys)
 
     @property
     def process_memory(self) -> int:

@@ -6,7 +6,7 @@ from fastapi import Path, Query, Request, Response
 
 from betahat_service.api.openapi import make_router
 from betahat_service.api.parameters import DEFAULT_LIMIT, Cursor, Limit
-from betahat_service.api.transport import JSON, body_of, reply, service_of
+from betahat_service.api.transport import body_of, reply, reply_created, service_of
 from betahat_service.errors import InvalidRequestError
 from betahat_service.operations import datasets
 from betahat_service.schemas.datasets import Dataset, DatasetPage, UploadQuery
@@ -35,9 +35,7 @@ async def upload_dataset(request: Request, query: Annotated[UploadQuery, Query()
     service = service_of(request)
     remedy = "(BETAHAT_MAX_UPLOAD_SIZE). Send fewer rows or columns."
     body = body_of(request, service.settings.max_upload_size, remedy)
-    dataset_id, document = await datasets.upload(service, body, query)
-    location = f"{request.scope.get('root_path', '')}/v1/datasets/{dataset_id}"
-    return Response(document, 201, {"Location": location}, JSON)
+    return reply_created(request, 201, await datasets.upload(service, body, query))
 
 
 @router.get("", response_model=DatasetPage)

@@ -34,5 +34,12 @@ ANALYSIS = {
     "formula": "price ~ area + city",
     "columns": _FLATS,
 }
+JOB: dict[str, dict[str, Any]] = {"fit": {"fit": FIT["logistic"]}, "compare": {"compare": ANALYSIS}}
 PREDICT = {"records": [{"area": 64, "city": "Oslo"}], "interval": "prediction"}
 EVALUATE = {"columns": {"area": [50, 80], "city": ["Oslo", "Bergen"], "price": [320, 395]}}
+INFER = {
+    "inputs": [
+        {"name": "area", "shape": [2], "datatype": "FP64", "data": [50, 80]},
+        {"name": "city", "shape": [2], "datatype": "BYTES", "data": ["Oslo", "Bergen"]},
+    ]
+}

@@ -1,13 +1,13 @@
-"""Probes for whatever runs the server."""
+"""Probes and metrics, for whatever runs the server."""
 
 from fastapi import Request, Response
-from sqlalchemy.exc import SQLAlchemyError
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from betahat_service.api.openapi import make_router
-from betahat_service.api.problems import problem
 from betahat_service.api.transport import service_of
+from betahat_service.operations import monitoring
 from betahat_service.schemas.base import Reply
-from betahat_service.storage import catalog
 
 router = make_router("health")
 
@@ -22,12 +22,14 @@ async def health() -> Health:
     return Health(status="ok")
 
 
-@router.get("/ready", response_model=Health)
-def ready(request: Request) -> Health | Response:
+@router.get("/ready")
+def ready(request: Request) -> Health:
     """Answers 200 when the catalog can be read, else 503."""
-    try:
-        with service_of(request).database.reading() as connection:
-            catalog.description_of(connection, "")
-    except SQLAlchemyError:
-        return problem(503, "not_ready", "The catalog cannot be read. Check the data folder.")
+    monitoring.require_ready(service_of(request))
     return Health(status="ok")
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def metrics(request: Request) -> Response:
+    """Gives Prometheus the metrics of all workers together."""
+    return Response(monitoring.scrape(service_of(request)), media_type=CONTENT_TYPE_PLAIN_0_0_4)

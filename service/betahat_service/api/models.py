@@ -6,8 +6,8 @@ from fastapi import Path, Query, Request, Response
 
 from betahat_service.api import examples
 from betahat_service.api.openapi import json_request, make_router
-from betahat_service.api.parameters import DEFAULT_LIMIT, Cursor, Limit, Ref
-from betahat_service.api.transport import JSON, json_body, reply, service_of
+from betahat_service.api.parameters import DEFAULT_LIMIT, Cursor, IdempotencyKey, Limit, Ref
+from betahat_service.api.transport import json_body, reply, reply_created, service_of
 from betahat_service.operations import models
 from betahat_service.operations.inspection import inspect
 from betahat_service.schemas.fits import FitRequest
@@ -23,11 +23,10 @@ router = make_router("models", "/v1/models")
     response_model=Model,
     openapi_extra=json_request(FitRequest, **examples.FIT),
 )
-async def fit(request: Request) -> Response:
+async def fit(request: Request, idempotency_key: IdempotencyKey = None) -> Response:
     """Fits a model to a table and stores it. Once this has answered, the model survives a crash."""
-    entry, document = await models.fit(service_of(request), json_body(request))
-    location = f"{request.scope.get('root_path', '')}/v1/models/{entry.id}"
-    return Response(document, 201, {"Location": location}, JSON)
+    model = await models.fit(service_of(request), json_body(request), idempotency_key)
+    return reply_created(request, 201, model)
 
 
 @router.get("", response_model=ModelPage)

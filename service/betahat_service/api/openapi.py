@@ -9,8 +9,9 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 from pydantic_core import core_schema
 
-from betahat_service.api.problems import PROBLEM_JSON
+from betahat_service.api.problems import PROBLEM_JSON, PROTOCOL_PREFIX, AnsweringRoute
 from betahat_service.api.transport import JSON
+from betahat_service.schemas.inference import InferenceError
 from betahat_service.schemas.problems import Problem
 
 _REF = "#/components/schemas/{model}"
@@ -21,18 +22,19 @@ def _ref(model: type[BaseModel]) -> dict[str, str]:
     return {"$ref": _REF.format(model=model.__name__)}
 
 
-_PROBLEMS: dict[int | str, dict[str, Any]] = {
-    status: {"description": description, "content": {PROBLEM_JSON: {"schema": _ref(Problem)}}}
-    for status, description in (("4XX", "A request to mend"), ("5XX", "A failure of the server"))
-}
-
-
 def make_router(tag: str, prefix: str = "") -> APIRouter:
     """Its operations are named after their functions, which generated clients then use."""
+    content = {PROBLEM_JSON: {"schema": _ref(Problem)}}
+    if prefix == PROTOCOL_PREFIX:
+        content = {JSON: {"schema": _ref(InferenceError)}}
     return APIRouter(
         prefix=prefix,
         tags=[tag],
-        responses=_PROBLEMS,
+        route_class=AnsweringRoute,
+        responses={
+            "4XX": {"description": "A request to mend", "content": content},
+            "5XX": {"description": "A failure of the server", "content": content},
+        },
         generate_unique_id_function=lambda route: route.name,
     )
 
@@ -53,13 +55,15 @@ def document(app: FastAPI) -> dict[str, Any]:
         routes=app.routes,
         separate_input_output_schemas=False,
     )
-    undeclared: list[type[BaseModel]] = [*_requests, Problem]
+    undeclared: list[type[BaseModel]] = [*_requests, Problem, InferenceError]
     _, definitions = models_json_schema(
         [(model, "validation") for model in undeclared],
         ref_template=_REF,
         schema_generator=_NullMeansAbsent,
     )
     openapi["components"]["schemas"] |= definitions["$defs"]
+    openapi["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    openapi["security"] = [{"key": []}, {}]  # a server may have no keys
     _mark_doubles(openapi["components"])
     return openapi
 

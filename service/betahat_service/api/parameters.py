@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import Path, Query
+from fastapi import Header, Path, Query
 
 from betahat_service.api import examples
 
@@ -17,5 +17,14 @@ Limit = Annotated[int | None, Query(ge=1, le=1000, description="Items a page. De
 Cursor = Annotated[
     str | None,
     Query(pattern=r"^[0-9]{1,18}$", description="The `next_cursor` of the page before."),
+]
+IdempotencyKey = Annotated[
+    str | None,
+    Header(
+        alias="Idempotency-Key",
+        min_length=1,
+        max_length=255,
+        description="Any unique text. A retry with the same key and body gets the first answer.",
+    ),
 ]
 DEFAULT_LIMIT = 100

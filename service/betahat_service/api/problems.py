@@ -1,82 +1,59 @@
-"""Every failure becomes application/problem+json."""
+"""Every failure becomes application/problem+json or, under /v2, that protocol's own error."""
 
-import errno
-import sqlite3
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping
 from http import HTTPStatus
+from typing import Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
-from sqlalchemy.exc import OperationalError
+from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 
-from betahat.errors import InputError
-from betahat_service.errors import ServiceError
+from betahat_service.api.transport import JSON
+from betahat_service.operations.failures import explain
 from betahat_service.schemas.faults import invalid_request
-from betahat_service.schemas.problems import Fault, Problem
+from betahat_service.schemas.inference import InferenceError
+from betahat_service.schemas.problems import Problem
 
 PROBLEM_JSON = "application/problem+json"
-_EXPECTED = (
-    RequestValidationError,
-    InputError,
-    ServiceError,
-    HTTPException,
-    OSError,
-    OperationalError,
-)
-_RETRY_SECONDS = {429: "2", 503: "2"}
-_TITLES = {status.value: status.phrase for status in HTTPStatus}
+PROTOCOL_PREFIX = "/v2"
+
+_RETRY = {"Retry-After": "2"}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: _RETRY, 503: _RETRY}
 
 
-def handle_problems(app: FastAPI) -> None:
-    async def expected(_request: Request, error: Exception) -> Response:
-        return as_problem(error)
+class AnsweringRoute(APIRoute):
+    """FastAPI would answer an unforeseen error outside the middleware, without its headers."""
 
-    async def unexpected(_request: Request, _error: Exception) -> Response:
-        return problem(500, "internal_error", "The server failed. Its log has the cause.")
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
 
-    for kind in _EXPECTED:
-        app.add_exception_handler(kind, expected)
-    app.add_exception_handler(Exception, unexpected)  # the server logs it too
+        async def answer(request: Request) -> Response:
+            try:
+                return await handle(request)
+            except Exception as error:
+                return failure(error, request.scope["path"])
 
-
-def problem(
-    status: int,
-    code: str,
-    detail: str,
-    faults: Sequence[tuple[str, str]] = (),
-    headers: Mapping[str, str] | None = None,
-) -> Response:
-    content = Problem(
-        title=_TITLES.get(status, "Error"),
-        status=status,
-        detail=detail,
-        code=code,
-        errors=[Fault(location=location, message=message) for location, message in faults],
-    )
-    if status in _RETRY_SECONDS:
-        headers = {"Retry-After": _RETRY_SECONDS[status]}
-    return Response(content.model_dump_json(), status, headers, PROBLEM_JSON)
+        return answer
 
 
-def as_problem(error: Exception) -> Response:
-    """Raises the error again if it is the server's own fault."""
-    match error:
-        case RequestValidationError():
-            faults = [{**fault, "loc": fault["loc"][1:]} for fault in error.errors()]
-            return as_problem(invalid_request(faults))
-        case InputError(code=code, message=message, location=location):
-            return problem(422, code, message, [(location, message)] if location else [])
-        case ServiceError():
-            return problem(error.status, error.code, error.message, error.faults)
-        case HTTPException(status_code=status):
-            detail = "No route takes this method and path. They are listed at /docs."
-            code = _TITLES[status].lower().replace(" ", "_")
-            return problem(status, code, detail, headers=error.headers)
-        case (
-            OSError(errno=errno.ENOSPC | errno.EDQUOT | errno.EFBIG)
-            | OperationalError(orig=sqlite3.Error(sqlite_errorcode=sqlite3.SQLITE_FULL))
-        ):
-            detail = "The server's disk is full, and nothing was stored. Free some space."
-            return problem(507, "disk_full", detail)
-    raise error
+async def no_such_route(request: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    code = HTTPStatus(error.status_code).name.lower()
+    detail = "No route takes this method and path. They are listed at /docs."
+    problem = Problem.of(error.status_code, code, detail)
+    return respond(problem, request.scope["path"], error.headers)
+
+
+def failure(error: Exception, path: str) -> Response:
+    if isinstance(error, RequestValidationError):
+        error = invalid_request([{**fault, "loc": fault["loc"][1:]} for fault in error.errors()])
+    return respond(explain(error), path)
+
+
+def respond(problem: Problem, path: str, headers: Mapping[str, str] | None = None) -> Response:
+    status, headers = problem.status, headers or _HEADERS.get(problem.status)
+    if not f"{path}/".startswith(f"{PROTOCOL_PREFIX}/"):
+        return Response(problem.model_dump_json(), status, headers, PROBLEM_JSON)
+    error = InferenceError(error=problem.detail, code=problem.code)
+    return Response(error.model_dump_json(), 400 if status == 422 else status, headers, JSON)

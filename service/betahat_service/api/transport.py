@@ -6,13 +6,14 @@ from typing import BinaryIO
 
 from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
+from starlette.types import Scope
 
 from betahat_service.bodies import Body
+from betahat_service.operations.mandates import Created
 from betahat_service.service import Service
 
 JSON = "application/json"
 _CHUNK_BYTES = 2**20
-_PATIENCE_SECONDS = 60
 
 
 def service_of(request: Request) -> Service:
@@ -20,16 +21,22 @@ def service_of(request: Request) -> Service:
     return service
 
 
+def header(scope: Scope, name: bytes) -> bytes:
+    """Empty if it is absent. Starlette's `Headers` would cost a prediction several times this."""
+    for key, value in scope["headers"]:
+        if key == name:
+            return bytes(value)
+    return b""
+
+
 def body_of(request: Request, limit: int, over_limit: str) -> Body:
     """Whatever its content type says, so that curl's default works."""
-    headers = dict(request.scope["headers"])
     return Body(
         request.receive,
-        length=int(headers.get(b"content-length", 0)),
-        encoding=headers.get(b"content-encoding", b"").decode("latin-1").lower(),
+        length=int(header(request.scope, b"content-length") or 0),
+        encoding=header(request.scope, b"content-encoding").decode("latin-1").lower(),
         limit=limit,
         over_limit=over_limit,
-        patience=min(service_of(request).settings.time_limit, _PATIENCE_SECONDS),
     )
 
 
@@ -43,6 +50,16 @@ def reply(content: bytes | BinaryIO, media_type: str = JSON) -> Response:
         return Response(content, media_type=media_type)
     length = {"Content-Length": str(os.fstat(content.fileno()).st_size)}
     return StreamingResponse(_chunks(content), headers=length, media_type=media_type)
+
+
+def reply_created(request: Request, status: int, created: Created) -> Response:
+    """The route's path is that of the new thing's collection."""
+    headers = {
+        "Location": f"{request.scope['root_path']}{request.scope['route'].path}/{created.id}"
+    }
+    if created.is_replay:
+        headers["Idempotency-Replayed"] = "true"
+    return Response(created.document, status, headers, JSON)
 
 
 def _chunks(file: BinaryIO) -> Iterator[bytes]:

@@ -2,29 +2,21 @@
 
 import argparse
 import gc
-import os
+import logging.config
 import signal
+import socket
 import sys
-from difflib import get_close_matches
+from ipaddress import ip_address
 from typing import TYPE_CHECKING
 
-from betahat_service.client.arguments import URL_VARIABLE
+from betahat_service.cli.settings import add_flags, read_settings, unknown_variables, using_folder
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
 
-_FLAGS = {
-    "host": "the address to listen on (default: 127.0.0.1)",
-    "port": "the port (default: 8000)",
-    "data_dir": "the folder that keeps models and datasets (default: ./betahat-data)",
-    "workers": "how many server processes (default: 1)",
-}
-
 
 def add_command(parser: argparse.ArgumentParser) -> None:
-    for name, meaning in _FLAGS.items():
-        flag = "--" + name.replace("_", "-")
-        parser.add_argument(flag, help=f"{meaning}; or set BETAHAT_{name.upper()}")
+    add_flags(parser, "host", "port", "data_dir", "workers")
     parser.set_defaults(run=_serve)
 
 
@@ -32,52 +24,58 @@ def _serve(arguments: argparse.Namespace) -> None:
     # uvicorn finishes the requests in flight, then raises the signal again for this handler.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     import uvicorn
-    from pydantic import ValidationError
-    from sqlalchemy.exc import DatabaseError
 
-    from betahat_service.service import open_database
-    from betahat_service.settings import PREFIX, VARIABLES, Settings
+    from betahat_service.storage.folder import open_database
+    from betahat_service.telemetry.logs import log, log_config
+    from betahat_service.telemetry.shared_folder import sharing_metrics
 
-    for name in _FLAGS:  # through the environment, they reach every worker
-        if (value := getattr(arguments, name)) is not None:
-            os.environ[PREFIX + name.upper()] = value
-    for name in sorted(os.environ.keys() - VARIABLES - {URL_VARIABLE}):
-        if name.startswith(PREFIX):
-            hint = "".join(
-                f" Did you mean {x}?" for x in get_close_matches(name, VARIABLES, 1, 0.8)
-            )
-            print(f"betahat: {name} is not a setting, and is ignored.{hint}", file=sys.stderr)
+    settings = read_settings(arguments)
+    logging.config.dictConfig(log_config(settings.log_level))
+    for sentence in unknown_variables():
+        log.warning(sentence)
+    if not settings.has_keys and _is_beyond_loopback(settings.host):
+        log.critical(  # so that no log level hides it
+            f"WARNING: NO AUTHENTICATION. The server listens on {settings.host}, beyond loopback, "
+            "with no key. Whoever reaches the port can fit, read and delete every model and "
+            "dataset. Set BETAHAT_API_KEYS."
+        )
+    with using_folder(settings.data_dir):
+        open_database(settings.data_dir).close()  # once, before the workers would race to make it
+
+    with sharing_metrics():
+        uvicorn.run(
+            f"{__name__}:worker_app",
+            factory=True,
+            host=settings.host,
+            port=settings.port,
+            workers=settings.workers,
+            http="betahat_service.api.connections:WatchedConnection",
+            timeout_keep_alive=settings.client_timeout,
+            limit_concurrency=settings.max_connections,
+            log_config=log_config(settings.log_level),
+            ws="none",
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+        )
+
+
+def _is_beyond_loopback(host: str) -> bool:
     try:
-        settings = Settings()
-    except ValidationError as error:
-        faults = (f"{PREFIX}{str(e['loc'][0]).upper()}: {e['msg']}." for e in error.errors())
-        sys.exit(f"betahat: {' '.join(faults)}")
-    try:
-        open_database(settings).close()  # once, before the workers would race to create it
-    except (OSError, DatabaseError) as error:
-        cause = getattr(error, "orig", error)
-        sys.exit(f"betahat: cannot use {settings.data_dir} as the data folder: {cause}")
-
-    uvicorn.run(
-        f"{__name__}:worker_app",
-        factory=True,
-        host=settings.host,
-        port=settings.port,
-        workers=settings.workers,
-        limit_concurrency=settings.max_connections,
-        ws="none",
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-    )
+        addresses = socket.getaddrinfo(host or None, 0, flags=socket.AI_PASSIVE)
+    except OSError as error:
+        sys.exit(f"betahat: cannot listen on {host}: {error}")
+    return not all(ip_address(address[0]).is_loopback for *_, address in addresses)
 
 
 def worker_app() -> "FastAPI":
     """What uvicorn calls in each server process."""
     from betahat_service.app import create_app
     from betahat_service.execution.orphans import end_with_parent
+    from betahat_service.settings import Settings
 
     end_with_parent()  # uvicorn's workers would keep the port after their supervisor is killed
-    app = create_app()
+    logging.captureWarnings(True)
+    app = create_app(Settings())
     gc.freeze()  # a full collection of all that was imported would stall predictions
     return app

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 URL_VARIABLE = "BETAHAT_URL"
+KEY_VARIABLE = "BETAHAT_KEY"  # no flag, which other users could read in the list of processes
+CLIENT_VARIABLES = {URL_VARIABLE, KEY_VARIABLE}
 DEFAULT_URL = "http://127.0.0.1:8000"
 
 
@@ -32,13 +34,22 @@ def add_client_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
     _add_fields(fit, "model.penalty=0.1 or weights=n")
 
     predict = command("predict", "Predict for each row of a file.")
-    predict.add_argument("ref", help="a model's ID, a name, or name@3")
+    predict.add_argument("ref", help="a model's ID, a name, name@3 or name@alias")
     _add_file(predict)
     _add_fields(predict, "interval=prediction")
 
     models = command("models", "List the stored models, newest first.")
     models.add_argument("--name", help="only this name's versions")
     models.add_argument("--type", help="only models of this type")
+
+    alias = command("alias", "Point an alias at a version, to promote it or to roll back.")
+    alias.add_argument("alias", type=_alias, metavar="NAME@ALIAS", help="such as prices@live")
+    alias.add_argument("version", type=int)
+
+    jobs = command("jobs", "List the jobs, newest first.")
+    jobs.add_argument("--state", help="queued, running, succeeded, failed or cancelled")
+    command("wait", "Follow a job until it ends.").add_argument("job", help="its ID")
+    command("cancel", "Cancel a job.").add_argument("job", help="its ID")
 
 
 def _add_file(parser: ArgumentParser) -> None:
@@ -79,6 +90,13 @@ def _field(assignment: str) -> tuple[list[str], Any]:
     except ValueError:
         parsed = None
     return path.split("."), value if parsed is None else parsed
+
+
+def _alias(ref: str) -> tuple[str, str]:
+    name, _, alias = ref.partition("@")
+    if not (name and alias):
+        raise ArgumentTypeError(f"{ref!r} is not NAME@ALIAS")
+    return name, alias
 
 
 def _run(arguments: Namespace) -> int:

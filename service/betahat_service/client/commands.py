@@ -1,4 +1,4 @@
-"""What `betahat fit`, `betahat predict` and `betahat models` do."""
+"""What the commands that talk to a server do."""
 
 import json
 import os
@@ -12,18 +12,21 @@ from urllib.parse import quote
 import httpx
 
 from betahat_service.client import display
+from betahat_service.client.arguments import KEY_VARIABLE
 from betahat_service.client.connection import ClientError, Connection
+from betahat_service.client.jobs import cancel_job, follow_job, run_job
 
 _READING = ("delimiter", "decimal", "encoding", "skip_rows", "categorical", "missing_values")
 
 
 def run(arguments: Namespace) -> int:
     command, show = _COMMANDS[arguments.client_command]
-    # Unwinding, as for Ctrl-C, deletes the temporary dataset.
+    # Unwinding, as for Ctrl-C, cancels the job and deletes the temporary dataset.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        # A fit takes as long as it takes, so only connecting has a time limit.
-        with httpx.Client(base_url=arguments.url, timeout=httpx.Timeout(None, connect=10)) as http:
+        # Reading an upload takes as long as it takes, so only connecting has a time limit.
+        timeout = httpx.Timeout(None, connect=10)
+        with httpx.Client(base_url=arguments.url, headers=_key_header(), timeout=timeout) as http:
             answer = command(Connection(http), arguments)
         print(json.dumps(answer) if arguments.json else "\n".join(show(answer)), flush=True)
     except BrokenPipeError:  # as under `| head`; Python would flush again on its way out
@@ -36,13 +39,21 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
+def _key_header() -> dict[bytes, bytes]:
+    key = os.environ.get(KEY_VARIABLE, "").strip()
+    if not key.isprintable():  # httpx's own error would show it
+        raise ClientError(f"{KEY_VARIABLE} holds a control character. Set it to one key.")
+    return {b"Authorization": f"Bearer {key}".encode()} if key else {}
+
+
 def _fit(server: Connection, arguments: Namespace) -> Any:
     request = _given(arguments, ("formula", "name", "categorical"))
     request = _with_fields({"model": {"type": arguments.model}, **request}, arguments.fields)
     with server.temporary_dataset(arguments.file, _given(arguments, _READING)) as dataset:
         # The fit repeats the other warnings, for the columns that it uses.
         _warn(w for w in dataset["warnings"] if w["code"] == "totals_row")
-        model = server.request("POST", "/v1/models", json=request | {"dataset_id": dataset["id"]})
+        job = run_job(server, {"fit": request | {"dataset_id": dataset["id"]}})
+    model = server.request("GET", f"/v1/models/{job['model_id']}")
     _warn(model["warnings"])
     return model
 
@@ -64,10 +75,31 @@ def _models(server: Connection, arguments: Namespace) -> Any:
     return {"items": list(server.items("/v1/models", _given(arguments, ("name", "type"))))}
 
 
+def _alias(server: Connection, arguments: Namespace) -> Any:
+    path = "/v1/names/{}/aliases/{}".format(*(quote(part, safe="") for part in arguments.alias))
+    return server.request("PUT", path, json={"version": arguments.version})
+
+
+def _jobs(server: Connection, arguments: Namespace) -> Any:
+    return {"items": list(server.items("/v1/jobs", _given(arguments, ("state",))))}
+
+
+def _wait(server: Connection, arguments: Namespace) -> Any:
+    return follow_job(server, arguments.job)
+
+
+def _cancel(server: Connection, arguments: Namespace) -> Any:
+    return cancel_job(server, arguments.job)
+
+
 _COMMANDS: dict[str, tuple[Callable[..., Any], Callable[[Any], Iterable[str]]]] = {
     "fit": (_fit, display.model),
     "predict": (_predict, display.predictions),
     "models": (_models, display.models),
+    "alias": (_alias, display.alias),
+    "jobs": (_jobs, display.jobs),
+    "wait": (_wait, display.job),
+    "cancel": (_cancel, display.job),
 }
 
 

@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import httpx
-from rich.console import Console
-from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.progress import DownloadColumn
+
+from betahat_service.client.arguments import KEY_VARIABLE
+from betahat_service.client.display import progress_bar
 
 _CHUNK_BYTES = 2**20
 _LONG_UPLOAD_BYTES = 10**7
@@ -52,16 +54,7 @@ class Connection:
 
     def _upload(self, file: Path, query: Mapping[str, Any]) -> Any:
         size = file.stat().st_size
-        console = Console(stderr=True)
-        progress = Progress(
-            TextColumn("{task.description}"),
-            BarColumn(),
-            DownloadColumn(),
-            TimeElapsedColumn(),
-            console=console,
-            transient=True,
-            disable=size < _LONG_UPLOAD_BYTES or not console.is_terminal,
-        )
+        progress = progress_bar(DownloadColumn(), is_wanted=size >= _LONG_UPLOAD_BYTES)
 
         def chunks(source: BinaryIO) -> Iterator[bytes]:
             sending = progress.add_task("Uploading", total=size)
@@ -82,6 +75,8 @@ class Connection:
 
 
 def _problem(response: httpx.Response) -> str:
+    if response.status_code == httpx.codes.UNAUTHORIZED:
+        return f"The server needs a key that it knows. Set {KEY_VARIABLE} to one."
     if response.headers.get("Content-Type", "").startswith("application/problem+json"):
         return str(response.json()["detail"])
     return f"The server answered {response.status_code} {response.reason_phrase}. Check --url."

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from rich.cells import cell_len
+from rich.console import Console
+from rich.progress import BarColumn, Progress, ProgressColumn, TextColumn, TimeElapsedColumn
 
 # Characters that would steer a terminal, break a line or reverse the text.
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -21,10 +23,19 @@ _COEFFICIENT_FIELDS = (
     "conf_high",
 )
 _MODEL_FIELDS = ("id", "name", "version", "type", "target", "n_rows", "created_at")
+_JOB_FIELDS = ("id", "kind", "state", "progress", "model_id", "dataset_id", "created_at")
 
 
 def printable(text: str) -> str:
     return _CONTROLS.sub(lambda control: ascii(control[0])[1:-1], text)
+
+
+def progress_bar(amount: ProgressColumn, *, is_wanted: bool = True) -> Progress:
+    """On standard error, if that is a terminal. It leaves no line behind."""
+    console = Console(stderr=True)
+    columns = (TextColumn("{task.description}"), BarColumn(), amount, TimeElapsedColumn())
+    is_shown = is_wanted and console.is_terminal
+    return Progress(*columns, console=console, transient=True, disable=not is_shown)
 
 
 def model(answer: Mapping[str, Any]) -> Iterator[str]:
@@ -47,6 +58,22 @@ def models(answer: Mapping[str, Any]) -> Iterator[str]:
     yield from (
         _table(_columns(answer["items"], _MODEL_FIELDS)) if answer["items"] else ["No models."]
     )
+
+
+def alias(answer: Mapping[str, Any]) -> Iterator[str]:
+    before = f" It was {answer['previous_version']}." if answer["previous_version"] else ""
+    yield printable(f"{answer['name']}@{answer['alias']} is version {answer['version']}.{before}")
+
+
+def job(answer: Mapping[str, Any]) -> Iterator[str]:
+    yield from _table(_columns([answer], _JOB_FIELDS))
+    if answer["result"] is not None:
+        yield ""
+        yield json.dumps(answer["result"], indent=2)
+
+
+def jobs(answer: Mapping[str, Any]) -> Iterator[str]:
+    yield from _table(_columns(answer["items"], _JOB_FIELDS)) if answer["items"] else ["No jobs."]
 
 
 def predictions(answer: Mapping[str, Any]) -> Iterator[str]:

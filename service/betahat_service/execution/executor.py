@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from betahat_service.errors import BusyError
 from betahat_service.execution.scratch import scratch_folder
-from betahat_service.execution.worker import Bounds, Worker
+from betahat_service.execution.worker import Bounds, TimeLimit, Worker
 
 T = TypeVar("T")
 
@@ -28,13 +28,15 @@ class Executor:
         processes: int,
         queue_size: int,
         bounds: Bounds,
+        time_limit: TimeLimit,
         preload: Sequence[str],
     ) -> None:
         multiprocessing.set_forkserver_preload([__name__, *preload])
         self._held = ExitStack()
         self._scratch = self._held.enter_context(scratch_folder(scratch))
         self._places = processes + queue_size
-        self._admitted = 0
+        self._time_limit = time_limit
+        self.admitted = 0
         self._threads = ThreadPoolExecutor(processes, "worker")
         self._idle: asyncio.LifoQueue[Worker] = asyncio.LifoQueue()
         self._workers = [Worker(bounds) for _ in range(processes)]
@@ -50,31 +52,43 @@ class Executor:
 
     @asynccontextmanager
     async def admit(self) -> AsyncIterator[Path]:
-        """A place in the queue, with a folder for the task's files that goes when the task does."""
-        if self._admitted >= self._places:
+        """A place in the queue, with a folder."""
+        if self.admitted >= self._places:
             raise BusyError(
-                f"{self._admitted} fits or large requests are already running or waiting "
+                f"{self.admitted} fits or large requests are already running or waiting "
                 "(BETAHAT_QUEUE_SIZE). Try again shortly."
             )
+        async with self.folder() as folder:
+            self.admitted += 1
+            try:
+                yield folder
+            finally:
+                self.admitted -= 1
+
+    @asynccontextmanager
+    async def folder(self) -> AsyncIterator[Path]:
+        """For a task's files. It goes when the task does."""
         folder = Path(tempfile.mkdtemp(dir=self._scratch))
-        self._admitted += 1
         try:
             yield folder
         finally:
-            self._admitted -= 1
             await asyncio.to_thread(shutil.rmtree, folder)
 
     async def run(
-        self, work: Callable[[], T], report: Callable[[float], None] = lambda _: None
+        self,
+        work: Callable[[], T],
+        report: Callable[[float], None] = lambda _: None,
+        time_limit: TimeLimit | None = None,
     ) -> T:
-        """Call this once admitted. Cancelling the call stops the work.
+        """Call this once admitted, or from a job's slot. Cancelling the call stops the work.
 
         The work and its result are pickled, which holds up the server: pass bulk as files.
         `report` hears of progress, on another thread.
         """
         worker = await self._idle.get()
         cancelled = threading.Event()
-        call = self._drive(worker, lambda: worker.call(work, report, cancelled))
+        limit = time_limit or self._time_limit
+        call = self._drive(worker, lambda: worker.call(work, report, cancelled, limit))
         try:
             result: T = await asyncio.shield(call)
         except asyncio.CancelledError:

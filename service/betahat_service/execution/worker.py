@@ -28,9 +28,14 @@ _NICENESS = 10  # predictions come first
 
 @dataclass(frozen=True)
 class Bounds:
-    seconds: float
     memory_bytes: int
     blas_threads: int
+
+
+@dataclass(frozen=True)
+class TimeLimit:
+    seconds: float
+    setting: str
 
 
 class CancelledWorkError(Exception):
@@ -72,11 +77,15 @@ class Worker:
             self._process = None
 
     def call(
-        self, work: Callable[[], Any], report: Callable[[float], None], cancelled: threading.Event
+        self,
+        work: Callable[[], Any],
+        report: Callable[[float], None],
+        cancelled: threading.Event,
+        time_limit: TimeLimit,
     ) -> Any:
         self.start()
         try:
-            failed, result = self._converse(work, report, cancelled)
+            failed, result = self._converse(work, report, cancelled, time_limit)
         except BaseException:
             self.stop()
             raise
@@ -85,10 +94,14 @@ class Worker:
         return result
 
     def _converse(
-        self, work: Callable[[], Any], report: Callable[[float], None], cancelled: threading.Event
+        self,
+        work: Callable[[], Any],
+        report: Callable[[float], None],
+        cancelled: threading.Event,
+        time_limit: TimeLimit,
     ) -> tuple[bool, Any]:
         assert self._process is not None
-        deadline = time.monotonic() + self._bounds.seconds
+        deadline = time.monotonic() + time_limit.seconds
         try:
             self._pipe.send(work)
             watched = psutil.Process(self._process.pid)
@@ -98,22 +111,29 @@ class Worker:
                     if kind != "progress":
                         return kind == "error", value
                     report(value)
-                self._enforce(deadline, watched.memory_info().rss)
+                if time.monotonic() > deadline:
+                    raise _out_of_time(time_limit)
+                if watched.memory_info().rss > self._bounds.memory_bytes:
+                    raise _out_of_memory()
         except (EOFError, OSError, psutil.NoSuchProcess):
-            raise WorkerLostError(
-                "The process that worked on this request died, and nothing was stored. Try again. "
-                "If it recurs, the machine may have less memory than BETAHAT_MAX_FIT_MEMORY allows."
-            ) from None
+            self._process.join(1)
+            raise _died(self._process.exitcode or 0) from None
         raise CancelledWorkError
 
-    def _enforce(self, deadline: float, memory_bytes: int) -> None:
-        if time.monotonic() > deadline:
-            raise LimitError(
-                f"The work was stopped at the time limit of {self._bounds.seconds:g} seconds "
-                "(BETAHAT_TIME_LIMIT). Use fewer rows or columns, or a simpler model."
-            )
-        if memory_bytes > self._bounds.memory_bytes:
-            raise _out_of_memory()
+
+def _died(exit_code: int) -> WorkerLostError:
+    how = f" of signal {-exit_code} ({signal.strsignal(-exit_code)})" if exit_code < 0 else ""
+    return WorkerLostError(
+        f"The process that worked on this request died{how}, and nothing was stored. Try again. "
+        "If it recurs, the machine may have less memory than BETAHAT_MAX_FIT_MEMORY allows."
+    )
+
+
+def _out_of_time(limit: TimeLimit) -> LimitError:
+    return LimitError(
+        f"The work was stopped at the time limit of {limit.seconds:g} seconds ({limit.setting}). "
+        "Use fewer rows or columns, or a simpler model."
+    )
 
 
 def _out_of_memory() -> LimitError:

@@ -2,35 +2,45 @@
 
 import asyncio
 from functools import partial
-from pathlib import Path
 from typing import BinaryIO
 
 from betahat_service.bodies import Body
+from betahat_service.operations.mandates import Created, Mandate, WaitingClient
 from betahat_service.operations.pages import as_page
 from betahat_service.schemas.datasets import UploadQuery
 from betahat_service.service import Service
 from betahat_service.storage import datasets
 from betahat_service.storage.catalog import new_id
 from betahat_service.storage.datasets import dataset_file, dataset_key
-from betahat_service.tasks.datasets import convert, write_csv
+from betahat_service.tasks.datasets import Written, convert, write_csv
 
 
-async def upload(service: Service, body: Body, query: UploadQuery) -> tuple[str, bytes]:
-    """Gives the new dataset's ID and JSON."""
+async def upload(service: Service, body: Body, query: UploadQuery) -> Created:
+    service.blobs.require_room()
     async with service.executor.admit() as folder:
-        received, stored = folder / "upload", folder / "table.parquet"
+        received, table = folder / "upload", folder / "table.parquet"
         await body.save(received)
-        work = partial(convert, received, stored, query, service.settings.max_upload_size)
-        description = await body.while_connected(service.executor.run(work))
-        return await asyncio.to_thread(_store, service, query.name, description, stored)
+        client = WaitingClient(service.executor, body)
+        work = partial(convert, received, table, query, service.settings.max_upload_size)
+        return await asyncio.to_thread(store, service, await client.run(work), client)
 
 
-def _store(service: Service, name: str | None, description: bytes, file: Path) -> tuple[str, bytes]:
+def store(service: Service, written: Written, mandate: Mandate) -> Created:
     dataset_id = new_id("d")
-    with service.blobs.adding(dataset_key(dataset_id), file), service.database.writing() as writing:
-        return dataset_id, datasets.add_dataset(
-            writing, dataset_id=dataset_id, name=name, description=description
+    with (
+        service.blobs.adding(dataset_key(dataset_id), written.file),
+        service.database.writing() as connection,
+    ):
+        document = datasets.add_dataset(
+            connection,
+            dataset_id=dataset_id,
+            name=written.name,
+            description=written.description,
+            checksum=written.checksum,
         )
+        created = Created(dataset_id, document)
+        mandate.record(connection, created)
+    return created
 
 
 def get(service: Service, dataset_id: str) -> bytes:

@@ -4,9 +4,13 @@ import asyncio
 from functools import partial
 from pathlib import Path
 
+from sqlalchemy import Connection
+
 from betahat.errors import quote, quote_some
 from betahat_service.bodies import Body
 from betahat_service.errors import AliasedError, InvalidRequestError
+from betahat_service.operations.idempotency import once
+from betahat_service.operations.mandates import Created, Mandate
 from betahat_service.operations.pages import as_page
 from betahat_service.service import Service
 from betahat_service.storage import catalog
@@ -17,31 +21,43 @@ from betahat_service.tasks import fitting
 from betahat_service.tasks.describing import with_coefficients
 
 
-async def fit(service: Service, body: Body) -> tuple[Entry, bytes]:
+async def fit(service: Service, body: Body, idempotency_key: str | None) -> Created:
     async with service.executor.admit() as folder:
-        request, artifact = folder / "request.json", folder / "model.joblib"
+        request = folder / "request.json"
         await body.save(request)
-        work = partial(fitting.fit, request, artifact, service.blobs, service.settings.limits)
-        trained = await body.while_connected(service.executor.run(work))
-        entry = await asyncio.to_thread(_store, service, trained, artifact)
+        create = partial(train, service, request, folder)
+        return await once(
+            service, create, key=idempotency_key, kind="fit", body=body, saved=request
+        )
+
+
+async def train(service: Service, request: Path, folder: Path, mandate: Mandate) -> Created:
+    service.blobs.require_room()  # before the work, as well as after it
+    artifact = folder / "model.joblib"
+    work = partial(fitting.fit, request, artifact, service.blobs, service.settings.limits)
+    created = await asyncio.to_thread(_store, service, await mandate.run(work), artifact, mandate)
     service.registry.changed()
-    return entry, with_coefficients(with_identity(entry, trained.description), trained.coefficients)
+    return created
 
 
-def _store(service: Service, trained: fitting.Trained, artifact: Path) -> Entry:
+def _store(service: Service, trained: fitting.Trained, artifact: Path, mandate: Mandate) -> Created:
     model_id = catalog.new_id("m")
     with (
         service.blobs.adding(artifact_key(model_id), artifact),
-        service.database.writing() as writing,
+        service.database.writing() as connection,
     ):
-        return catalog.add_model(
-            writing,
+        entry = catalog.add_model(
+            connection,
             model_id=model_id,
             name=trained.name,
             model_type=trained.type,
             checksum=trained.checksum,
             description=trained.description,
         )
+        summary = with_identity(entry, trained.description)
+        created = Created(model_id, with_coefficients(summary, trained.coefficients))
+        mandate.record(connection, created)
+    return created
 
 
 def page(
@@ -55,22 +71,23 @@ def page(
 
 
 async def delete(service: Service, ref: str) -> None:
-    def remove() -> Entry:
-        with service.database.writing() as connection:
-            if (entry := catalog.find_model(connection, ref)) is None:
-                raise not_found(ref)
-            if ref != entry.id and not ref.partition("@")[2].isdigit():
-                raise InvalidRequestError(
-                    f"Deleting {quote(ref)} again could delete another version. Name the one that "
-                    f"you mean, as in {entry.name}@{entry.version}, or give its ID."
-                )
-            if pointing := aliases_of(connection, entry.id):
-                raise AliasedError(
-                    f"{entry.name}@{entry.version} is in use as {quote_some(pointing)}. Move or "
-                    f"delete each alias first, at /v1/names/{entry.name}/aliases/{pointing[0]}."
-                )
-            catalog.remove_model(connection, entry.id)
-        service.blobs.delete(artifact_key(entry.id))
+    def remove(connection: Connection) -> Entry:
+        if (entry := catalog.find_model(connection, ref)) is None:
+            raise not_found(ref)
+        version = f"{entry.name}@{entry.version}"
+        if ref != entry.id and not ref.partition("@")[2].isdigit():
+            raise InvalidRequestError(
+                f"Deleting {quote(ref)} again could delete another version. Name the one that you "
+                f"mean, as in {version}, or give its ID."
+            )
+        if pointing := aliases_of(connection, entry.id):
+            raise AliasedError(
+                f"{version} is in use as {quote_some(pointing)}. Move or delete each alias first, "
+                f"at /v1/names/{entry.name}/aliases/{pointing[0]}."
+            )
+        catalog.remove_model(connection, entry.id)
         return entry
 
-    service.registry.changed((await asyncio.to_thread(remove)).id)
+    entry = await service.database.write(remove)
+    await asyncio.to_thread(service.blobs.delete, artifact_key(entry.id))
+    service.registry.changed(entry.id)

@@ -1,7 +1,9 @@
 """Showing a name, and moving its aliases."""
 
-import asyncio
 import re
+from functools import partial
+
+from sqlalchemy import Connection
 
 from betahat.errors import quote
 from betahat_service.errors import InvalidRequestError, NotFoundError
@@ -26,12 +28,11 @@ async def set_alias(service: Service, name: str, alias: str, version: int) -> Al
             "with a letter."
         )
 
-    def point() -> Alias:
-        with service.database.writing() as connection:
-            if (entry := catalog.find_model(connection, f"{name}@{version}")) is None:
-                raise not_found(f"{name}@{version}")
-            previous = catalog.find_model(connection, f"{name}@{alias}")
-            aliases.point_alias(connection, name=name, alias=alias, model_id=entry.id)
+    def point(connection: Connection) -> Alias:
+        if (entry := catalog.find_model(connection, f"{name}@{version}")) is None:
+            raise not_found(f"{name}@{version}")
+        previous = catalog.find_model(connection, f"{name}@{alias}")
+        aliases.point_alias(connection, name=name, alias=alias, model_id=entry.id)
         return Alias(
             name=name,
             alias=alias,
@@ -40,18 +41,14 @@ async def set_alias(service: Service, name: str, alias: str, version: int) -> Al
             previous_version=None if previous is None else previous.version,
         )
 
-    moved = await asyncio.to_thread(point)
+    moved = await service.database.write(point)
     service.registry.changed()
     return moved
 
 
 async def delete_alias(service: Service, name: str, alias: str) -> None:
-    def remove() -> None:
-        with service.database.writing() as connection:
-            if not aliases.remove_alias(connection, name=name, alias=alias):
-                raise NotFoundError(
-                    f"{quote(name)} has no alias {quote(alias)}. GET /v1/names/{{name}} lists them."
-                )
-
-    await asyncio.to_thread(remove)
+    if not await service.database.write(partial(aliases.remove_alias, name=name, alias=alias)):
+        raise NotFoundError(
+            f"{quote(name)} has no alias {quote(alias)}. GET /v1/names/{{name}} lists them."
+        )
     service.registry.changed()

@@ -5,13 +5,11 @@ from typing import Any
 from betahat.design.screening import Policy
 from betahat.prediction import Wishes
 from betahat.predictors import IntervalKind
-from betahat_service.schemas.base import Level, Probability, Reply
+from betahat_service.schemas.base import Level, Probability, Reply, Request
 from betahat_service.schemas.tables import TableRequest
 
 
-class PredictRequest(TableRequest):
-    """Exactly one table, with the model's `inputs`."""
-
+class PredictOptions(Request):
     on_unusable: Policy = "error"
     """What to do about a missing value or an unseen level. `null` fails only that row."""
     interval: IntervalKind | None = None
@@ -20,10 +18,20 @@ class PredictRequest(TableRequest):
     """Of the interval. Default: the model's own, or 0.95."""
     threshold: Probability | None = None
     """The probability from which the positive class is predicted. Default: the model's own."""
-    explain: bool = False
-    """Adds `contributions`."""
     spread: bool = False
     """Adds `spread`, for an ensemble."""
+
+    def wishes(self) -> Wishes:
+        return Wishes(
+            self.on_unusable, self.interval, self.level, self.threshold, spread=self.spread
+        )
+
+
+class PredictRequest(PredictOptions, TableRequest):
+    """Exactly one table, with the model's `inputs`."""
+
+    explain: bool = False
+    """Adds `contributions`."""
 
     def wishes(self) -> Wishes:
         return Wishes(

@@ -1,6 +1,12 @@
 """Errors, as RFC 9457 has them."""
 
+from collections.abc import Sequence
+from http import HTTPStatus
+from typing import Self
+
 from betahat_service.schemas.base import Reply
+
+_TITLES = {status.value: status.phrase for status in HTTPStatus}
 
 
 class Fault(Reply):
@@ -18,3 +24,11 @@ class Problem(Reply):
     """Stable, for programs: `invalid_request`, `invalid_data`, `not_found` and others."""
     errors: list[Fault]
     """At most 20."""
+
+    @classmethod
+    def of(
+        cls, status: int, code: str, detail: str, faults: Sequence[tuple[str, str]] = ()
+    ) -> Self:
+        errors = [Fault(location=location, message=message) for location, message in faults]
+        title = _TITLES.get(status, "Error")
+        return cls(title=title, status=status, detail=detail, code=code, errors=errors)

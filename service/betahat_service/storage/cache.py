@@ -9,7 +9,7 @@ V = TypeVar("V")
 class SizedCache(Generic[V]):
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
-        self._size = 0
+        self.size = 0
         self._items: OrderedDict[str, tuple[V, int]] = OrderedDict()
 
     def get(self, key: str) -> V | None:
@@ -23,10 +23,10 @@ class SizedCache(Generic[V]):
         self.discard(key)
         if size <= self._capacity:
             self._items[key] = value, size
-            self._size += size
-        while self._size > self._capacity:
+            self.size += size
+        while self.size > self._capacity:
             self.discard(next(iter(self._items)))
 
     def discard(self, key: str) -> None:
         if key in self._items:
-            self._size -= self._items.pop(key)[1]
+            self.size -= self._items.pop(key)[1]

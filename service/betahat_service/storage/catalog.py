@@ -5,9 +5,10 @@ import secrets
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, fields
 from datetime import UTC, datetime
+from time import time
 
 import msgspec
-from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy import Connection, Table, delete, func, insert, select, update
 
 from betahat_service.storage.schema import aliases, models, names
 
@@ -45,8 +46,10 @@ def new_id(prefix: str) -> str:
     return f"{prefix}_{secrets.token_hex(12)}"
 
 
-def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+def now(*, less_seconds: float = 0) -> str:
+    """As text, these sort by time."""
+    moment = datetime.fromtimestamp(max(time() - less_seconds, 0), UTC)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def add_model(
@@ -119,3 +122,7 @@ def list_models(
 
 def remove_model(connection: Connection, model_id: str) -> None:
     connection.execute(delete(models).where(models.c.id == model_id))
+
+
+def count_rows(connection: Connection, table: Table) -> int:
+    return connection.execute(select(func.count()).select_from(table)).scalar_one()

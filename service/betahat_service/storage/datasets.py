@@ -40,10 +40,10 @@ def not_found(dataset_id: str) -> NotFoundError:
 
 
 def add_dataset(
-    connection: Connection, *, dataset_id: str, name: str | None, description: bytes
+    connection: Connection, *, dataset_id: str, name: str | None, description: bytes, checksum: str
 ) -> bytes:
     added = insert(datasets).values(
-        id=dataset_id, name=name, created_at=now(), description=description
+        id=dataset_id, name=name, created_at=now(), description=description, checksum=checksum
     )
     return _document(connection.execute(added.returning(datasets)).one())
 

@@ -42,6 +42,10 @@ class Registry:
         # One at a time, so that a burst asks the catalog once, and loads a model once.
         self._finding, self._loading = asyncio.Lock(), asyncio.Lock()
 
+    @property
+    def cached_bytes(self) -> int:
+        return self._models.size
+
     async def find(self, ref: str) -> Entry:
         if (entry := self._trusted(ref)) is not None:
             return entry

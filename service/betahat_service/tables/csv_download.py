@@ -6,21 +6,18 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-import pyarrow.parquet as pq
 
-from betahat_service.tables.parquet_table import unnamed_columns
+from betahat_service.tables.parquet_table import ParquetTable
 from betahat_service.tables.text_cells import Cells
 
 _CHUNK_CELLS = 2**17
 
 
 def csv_chunks(stored: Path) -> Iterator[bytes]:
-    file = pq.ParquetFile(stored, pre_buffer=False)
-    schema = file.schema_arrow
-    unnamed = set(unnamed_columns(schema))
+    table = ParquetTable(stored)
     # A generated name stays out, or uploading the file again would make its column a feature.
-    yield _as_csv([pa.array(["" if name in unnamed else name]) for name in schema.names])
-    for batch in file.iter_batches(max(1, _CHUNK_CELLS // len(schema)), use_threads=False):
+    yield _as_csv([pa.array(["" if name in table.unnamed else name]) for name in table.names])
+    for batch in table.batches(max(1, _CHUNK_CELLS // len(table.names))):
         yield _as_csv(batch.columns)
 
 

@@ -49,12 +49,15 @@ class TableWriter:
                 kept_columns.append(cells)
         batch = pa.record_batch(kept_columns, schema=pa.schema(fields))
         if self._file is None:
-            self._file, self._schema = self._open(batch.schema), batch.schema
+            self._file, self._schema = open_for_writing(self._path, batch.schema), batch.schema
         self.is_complete &= batch.schema == self._schema
         if self.is_complete:
             self._file.write_batch(batch)
             self.survey.add(batch)
 
-    def _open(self, schema: pa.Schema) -> pq.ParquetWriter:
-        text: Any = [field.name for field in schema if field.type == pa.string()]
-        return pq.ParquetWriter(self._path, schema, use_dictionary=text, write_statistics=False)
+
+def open_for_writing(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
+    text: Any = [field.name for field in schema if field.type == pa.string()]
+    return pq.ParquetWriter(
+        path, schema, use_dictionary=text, write_statistics=False, write_page_checksum=True
+    )

@@ -58,16 +58,20 @@ class Scoring(ABC):
         cells = 1 + len(encoder.inputs.names) + encoder.width + len(self.model.target.classes or ())
         return self.table.n_rows * (cells + self.products_per_row // _PRODUCTS_PER_CELL)
 
-    def _table(self, request: JsonRequest[Any]) -> Table:
-        model = self.model
-        inputs = model.encoder.inputs.names
-        if request.is_matrix and request.options.feature_names is None and not model.inputs_ordered:
+    def require_ordered_inputs(self, where: str) -> None:
+        if not self.model.inputs_ordered:
+            inputs = quote_some(self.model.encoder.inputs.names)
             raise OptionError(
                 "This model's inputs got their order from the keys of a JSON object, which clients "
-                f"reorder. Name the columns of `X` in `feature_names`: {quote_some(inputs)}.",
+                f"reorder. Name the columns of {where}: {inputs}.",
                 "feature_names",
             )
-        return request.table(self.blobs, inputs, target=model.target.inputs.names[0])
+
+    def _table(self, request: JsonRequest[Any]) -> Table:
+        model = self.model
+        if request.is_matrix and request.options.feature_names is None:
+            self.require_ordered_inputs("`X` in `feature_names`")
+        return request.table(self.blobs, model.encoder.inputs.names, model.target.inputs.names[0])
 
 
 Reader = Callable[[Model, Entry, bytes, Limits, Blobs | None], Scoring]
@@ -89,19 +93,19 @@ def to_file(
 class Predicting(Scoring):
     def read(self, body: bytes) -> None:
         request = JsonRequest(body, PredictRequest, self.limits)
-        self._wishes = request.options.wishes()
+        self.wishes = request.options.wishes()
         self.table = self._table(request)
 
     @property
     def products_per_row(self) -> int:
         return super().products_per_row + (
-            self.model.encoder.width**2 if self._wishes.interval else 0
+            self.model.encoder.width**2 if self.wishes.interval else 0
         )
 
     def answer(self) -> bytes:
         """Each block is encoded as it comes, so that only one at a time is Python objects."""
         arrays: dict[str, list[bytes]] = {}
-        for block in collect(predict(self.model, self.table, self._wishes), self._encode):
+        for block in collect(predict(self.model, self.table, self.wishes), self._encode):
             for field, items in block.items():
                 arrays.setdefault(field, []).append(items)
         reply: dict[str, Any] = {"model_id": self.entry.id}

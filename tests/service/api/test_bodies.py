@@ -22,7 +22,9 @@ LIMIT = 10**6
 def small(tmp_path_factory):
     folder = tmp_path_factory.mktemp("small") / "data"
     settings = {"max_body_size": "1MB", "max_levels": 3, "max_design_columns": 10}
-    with Server(folder, fit_processes=1, time_limit=3, cache_size=0, **settings) as server:
+    with Server(
+        folder, fit_processes=1, time_limit=3, client_timeout=2, cache_size=0, **settings
+    ) as server:
         yield server
 
 

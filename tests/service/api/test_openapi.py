@@ -69,8 +69,9 @@ def test_operations_have_short_ids_descriptions_and_one_success(document):
         success, *problems = sorted(operation["responses"])
         assert success.startswith("2"), path
         assert problems == ["4XX", "5XX"], path
+        media_type = "application/json" if path.startswith("/v2") else "application/problem+json"
         for status in problems:
-            assert list(operation["responses"][status]["content"]) == ["application/problem+json"]
+            assert list(operation["responses"][status]["content"]) == [media_type]
 
 
 def test_the_only_unions_in_requests_are_the_spec_and_null(document, request_schemas):

@@ -11,11 +11,11 @@ import psutil
 import pytest
 
 from betahat.errors import DataError, LimitError
-from betahat_service.api.problems import as_problem
 from betahat_service.errors import BusyError, WorkerLostError
 from betahat_service.execution.executor import Executor
 from betahat_service.execution.scratch import scratch_folder
-from betahat_service.execution.worker import Bounds, Worker
+from betahat_service.execution.worker import Bounds, TimeLimit, Worker
+from betahat_service.operations.failures import explain
 from tests.server import wait_until
 from tests.service.execution import tasks
 
@@ -32,13 +32,14 @@ async def start(tmp_path):
     started = []
 
     def start(processes=1, queue_size=1, seconds=60, memory_bytes=10**9):
-        bounds = Bounds(seconds, memory_bytes, blas_threads=1)
+        bounds = Bounds(memory_bytes, blas_threads=1)
         started.append(
             Executor(
                 tmp_path / "scratch",
                 processes=processes,
                 queue_size=queue_size,
                 bounds=bounds,
+                time_limit=TimeLimit(seconds, "BETAHAT_TIME_LIMIT"),
                 preload=[tasks.__name__],
             )
         )
@@ -90,8 +91,8 @@ async def test_places_are_bounded_and_given_back_with_their_folders(start):
 
 
 def test_a_process_that_cannot_start_names_the_cause_and_is_tried_again():
-    worker = Worker(Bounds(60, 10**9, blas_threads=1))
-    add = partial(worker.call, partial(sum, [1, 2]), print, threading.Event())
+    worker = Worker(Bounds(10**9, blas_threads=1))
+    add = partial(worker.call, partial(sum, [1, 2]), print, threading.Event(), TimeLimit(60, ""))
     assert add() == 3
     worker.stop()
     usual = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -138,7 +139,7 @@ async def test_a_dying_worker_fails_only_its_own_task(start, tmp_path):
     doomed, process = await hanging(executor, tmp_path / "marker")
     queued = asyncio.create_task(executor.run(partial(abs, -1)))
     process.kill()
-    with pytest.raises(WorkerLostError):
+    with pytest.raises(WorkerLostError, match="signal 9"):
         await doomed
     assert await queued == 1
     (tmp_path / "go").touch()
@@ -157,7 +158,7 @@ async def test_a_worker_that_dies_idle_fails_nothing(start):
 async def test_a_full_disk_in_a_worker_is_a_507(start):
     with pytest.raises(OSError, match="No space") as raised:
         await start().run(tasks.fill_disk)
-    assert as_problem(raised.value).status_code == 507
+    assert explain(raised.value).status == 507
 
 
 def test_scratch_folders_are_swept_unless_their_owner_lives(tmp_path):

@@ -5,12 +5,11 @@ from contextlib import closing
 
 import pytest
 
-from betahat_service.service import open_database
-from betahat_service.settings import Settings
 from betahat_service.storage.artifacts import Artifact, write_artifact
 from betahat_service.storage.blobs import Blobs, checksum
 from betahat_service.storage.cache import SizedCache
 from betahat_service.storage.catalog import Entry
+from betahat_service.storage.folder import open_database
 from betahat_service.storage.registry import Registry, artifact_key
 from tests.fitting import fit
 
@@ -61,5 +60,5 @@ def test_the_registry_loads_once_and_keeps_what_fits(tmp_path, room, stays):
         await registry.load(entries[1])
         assert (await registry.load(entries[0]) is first) == stays
 
-    with closing(open_database(Settings(data_dir=tmp_path))) as database:
+    with closing(open_database(tmp_path)) as database:
         asyncio.run(use(Registry(database, blobs, int(room * size))))

@@ -6,9 +6,8 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import insert, select
-from sqlalchemy.exc import OperationalError
 
-from betahat_service.api.problems import as_problem
+from betahat_service.errors import DiskFullError
 from betahat_service.storage.database import Database
 from betahat_service.storage.schema import metadata, names
 
@@ -54,7 +53,6 @@ def test_a_full_catalog_is_a_507_and_undoes_its_transaction(database):
             add_name(connection, "small")
             add_name(connection, "large" * 10_000)
 
-    with pytest.raises(OperationalError) as raised:
+    with pytest.raises(DiskFullError):
         overfill()
-    assert as_problem(raised.value).status_code == 507
     assert stored_names(database) == []

@@ -1,0 +1,65 @@
+"""Gives each request an ID, and counts and logs it."""
+
+import logging
+import re
+import secrets
+from collections.abc import Awaitable, Collection
+from http import HTTPMethod
+from itertools import count
+from time import perf_counter
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from betahat_service.api.transport import header
+from betahat_service.telemetry import logs, metrics
+from betahat_service.telemetry.logs import log
+
+_USABLE_ID = re.compile(rb"[\w.:/+=@-]{1,128}")
+_METHODS = frozenset(method.value for method in HTTPMethod)
+_OTHER = "other"
+
+
+class Observe:
+    def __init__(self, app: ASGIApp, quiet: Collection[object]) -> None:
+        """A `quiet` endpoint's successes are logged at debug level: they come by the thousand."""
+        self._app, self._quiet = app, frozenset(quiet)
+        self._prefix, self._numbers = secrets.token_hex(6).encode(), count(1)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        start, status = perf_counter(), 500
+        request_id = header(scope, b"x-request-id")
+        if not _USABLE_ID.fullmatch(request_id):
+            request_id = b"%b-%x" % (self._prefix, next(self._numbers))
+        logs.request_id.set(request_id.decode())
+
+        def send_with_id(message: Message) -> Awaitable[None]:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                message["headers"] = [*message["headers"], (b"x-request-id", request_id)]
+            return send(message)
+
+        try:
+            await self._app(scope, receive, send_with_id)
+        finally:
+            self._record(scope, status, perf_counter() - start)
+
+    def _record(self, scope: Scope, status: int, seconds: float) -> None:
+        method, route = scope["method"], scope.get("route")
+        template = getattr(route, "path", _OTHER)
+        metrics.count_request(method if method in _METHODS else _OTHER, template, status, seconds)
+        is_routine = status < 400 and getattr(route, "endpoint", None) in self._quiet
+        level = logging.DEBUG if is_routine else logging.INFO if status < 500 else logging.ERROR
+        if log.logger.isEnabledFor(level):
+            log.log(
+                level,
+                "Request",
+                method=method,
+                path=scope["path"][:200],  # without the query, which can hold users' data
+                status=status,
+                seconds=round(seconds, 6),
+                client=scope["client"] and scope["client"][0],
+            )

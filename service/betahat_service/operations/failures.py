@@ -1,0 +1,23 @@
+"""What the user is told of a failure, whether of a request or of a job."""
+
+import errno
+
+from betahat.errors import InputError
+from betahat_service.errors import DiskFullError, ServiceError
+from betahat_service.schemas.problems import Problem
+from betahat_service.telemetry.logs import log
+
+
+def explain(error: Exception) -> Problem:
+    """A failure that nobody foresaw is told only to the log."""
+    match error:
+        case InputError(code=code, message=message, location=location):
+            return Problem.of(422, code, message, [(location, message)] if location else [])
+        case ServiceError():
+            if error.status >= 500:
+                log.error(error.message, code=error.code)
+            return Problem.of(error.status, error.code, error.message, error.faults)
+        case OSError(errno=errno.ENOSPC | errno.EDQUOT | errno.EFBIG):
+            return explain(DiskFullError())
+    log.error("Unexpected failure", exc_info=error)
+    return Problem.of(500, "internal_error", "The server failed. Its log has the cause.")

@@ -1,0 +1,135 @@
+"""One attempt at a job, from its claim to the row that says how it went."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from sqlalchemy import Connection
+
+from betahat_service.errors import CatalogBusyError, DamagedError, WorkerLostError
+from betahat_service.execution.worker import TimeLimit
+from betahat_service.operations import datasets, models
+from betahat_service.operations.failures import explain
+from betahat_service.operations.mandates import Created, Lease, LeaseLostError, Mandate
+from betahat_service.schemas.jobs import ScoreRequest
+from betahat_service.service import Service
+from betahat_service.storage import jobs
+from betahat_service.storage.catalog import Entry
+from betahat_service.storage.jobs import Claim, request_key
+from betahat_service.tasks import analysing
+from betahat_service.tasks.datasets import Written
+from betahat_service.tasks.jobs import require_intact, score
+from betahat_service.tasks.requests import read_options
+
+T = TypeVar("T")
+Outcome = Literal["succeeded", "failed", "crashed", "interrupted"]
+
+_ANALYSES = {"compare": analysing.compare, "bias_variance": analysing.bias_variance}
+_RETRY_SECONDS = 1  # for whatever killed the process to pass
+_ALMOST_DONE = 0.99  # 1 means that the result is stored
+
+
+class JobAttempt(Mandate):
+    def __init__(self, service: Service, claim: Claim) -> None:
+        self._service, self._claim = service, claim
+        self._request = service.blobs.path(request_key(claim.id))
+        self._progress = 0.0
+        self._outcome: dict[str, str | bytes] = {}
+        self.lease = Lease(service.database, self._renew)
+
+    async def carry_out(self) -> Outcome:
+        service, claim = self._service, self._claim
+        if claim.crashes >= service.settings.job_attempts:
+            return await self._give_up(claim, "The last time, the whole server died or stalled.")
+        try:
+            async with self.lease.renewing(), service.executor.folder() as folder:
+                await self._work(folder)
+        except LeaseLostError:  # the server is stopping; or else this matches no row
+            await service.database.write(partial(jobs.requeue_job, claim=claim))
+            return "interrupted"
+        except (WorkerLostError, CatalogBusyError) as error:
+            return await self._crash(error.message)
+        except Exception as error:
+            return await self._fail(claim, error)
+        await self._discard_request()
+        return "succeeded"
+
+    async def run(self, work: Callable[[], T]) -> T:
+        limit = TimeLimit(self._service.settings.job_time_limit, "BETAHAT_JOB_TIME_LIMIT")
+        return await self.lease.while_held(self._service.executor.run(work, self._report, limit))
+
+    def record(self, connection: Connection, created: Created) -> None:
+        self._outcome["model_id" if self._claim.kind == "fit" else "dataset_id"] = created.id
+        self._succeed(connection)
+
+    async def _work(self, folder: Path) -> None:
+        service, request, kind = self._service, self._request, self._claim.kind
+        try:
+            await asyncio.to_thread(require_intact, request, self._claim.checksum)
+            if kind == "fit":
+                await models.train(service, request, folder, self)
+            elif kind == "score":
+                await self._score(folder)
+            else:
+                analysis = partial(_ANALYSES[kind], request, service.blobs, service.settings.limits)
+                self._outcome["result"] = await self.run(analysis)
+                await service.database.write(self._succeed)
+        except (DamagedError, FileNotFoundError):
+            if not await service.database.write(self._renew):  # a cancel has taken the request
+                raise LeaseLostError from None
+            raise
+
+    async def _score(self, folder: Path) -> None:
+        service = self._service
+        service.blobs.require_room()
+        request = await asyncio.to_thread(read_options, self._request, ScoreRequest)
+
+        async def write_scored(entry: Entry) -> Written:
+            async with service.registry.reading(entry) as artifact:
+                work = partial(score, request, artifact, folder / "table.parquet", service.blobs)
+                written, result = await self.run(work)
+            self._outcome.update(model_id=entry.id, result=result)
+            return written
+
+        service.registry.changed()  # another worker may just have moved the alias for this job
+        written = await service.registry.using(request.model, write_scored)
+        await asyncio.to_thread(datasets.store, service, written, self)
+
+    def _report(self, done: float) -> None:
+        self._progress = min(round(done, 3), _ALMOST_DONE)
+
+    def _renew(self, connection: Connection) -> bool:
+        lease_seconds = self._service.settings.job_lease
+        return jobs.renew_job(connection, self._claim, self._progress, lease_seconds)
+
+    def _succeed(self, connection: Connection) -> None:
+        if not jobs.succeed_job(connection, self._claim, **self._outcome):
+            raise LeaseLostError
+
+    async def _crash(self, cause: str) -> Outcome:
+        claim = replace(self._claim, crashes=self._claim.crashes + 1)
+        if claim.crashes >= self._service.settings.job_attempts:
+            return await self._give_up(claim, f"The last time: {cause}")
+        requeue = partial(jobs.requeue_job, claim=claim, after_seconds=_RETRY_SECONDS)
+        await self._service.database.write(requeue)
+        return "crashed"
+
+    async def _give_up(self, claim: Claim, cause: str) -> Outcome:
+        times = "once" if claim.crashes == 1 else f"{claim.crashes} times"
+        message = f"The job was given up after crashing {times} (BETAHAT_JOB_ATTEMPTS). {cause}"
+        return await self._fail(claim, WorkerLostError(message))
+
+    async def _fail(self, claim: Claim, error: Exception) -> Outcome:
+        problem = explain(error).model_dump_json().encode()
+        if not await self._service.database.write(
+            partial(jobs.fail_job, claim=claim, error=problem)
+        ):
+            return "interrupted"
+        await self._discard_request()
+        return "failed"
+
+    async def _discard_request(self) -> None:
+        await asyncio.to_thread(self._service.blobs.delete, request_key(self._claim.id))

@@ -1,0 +1,81 @@
+"""On whose behalf work is done: a client that waits, an idempotency key, or a job."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+from sqlalchemy import Connection
+
+from betahat_service.bodies import Body
+from betahat_service.execution.executor import Executor
+from betahat_service.execution.interruptions import unless
+from betahat_service.storage.database import Database
+from betahat_service.telemetry.logs import log
+
+T = TypeVar("T")
+
+_RENEWAL_SECONDS = 0.4  # also how soon a job hears that it was cancelled
+
+
+@dataclass(frozen=True)
+class Created:
+    id: str
+    document: bytes
+    is_replay: bool = False
+
+
+class Mandate(Protocol):
+    async def run(self, work: Callable[[], T]) -> T:
+        """In a fit process, for as long as the work is wanted."""
+
+    def record(self, connection: Connection, created: Created) -> None:
+        """Joins the transaction that stores the result, and undoes it by raising."""
+
+
+@dataclass(frozen=True)
+class WaitingClient(Mandate):
+    executor: Executor
+    body: Body
+
+    async def run(self, work: Callable[[], T]) -> T:
+        return await self.body.while_connected(self.executor.run(work))
+
+    def record(self, connection: Connection, created: Created) -> None:
+        """The reply is its only record."""
+
+
+class LeaseLostError(Exception):
+    """The work is no longer this holder's to do, and nothing of it was stored."""
+
+
+class Lease:
+    """A claim in the catalog, which runs out unless its holder lives to renew it."""
+
+    def __init__(self, database: Database, renew: Callable[[Connection], bool]) -> None:
+        self._database, self._renew = database, renew
+        self._lost = asyncio.Event()
+
+    @asynccontextmanager
+    async def renewing(self) -> AsyncIterator[None]:
+        renewals = asyncio.create_task(self._renew_until_lost())
+        try:
+            yield
+        finally:
+            renewals.cancel()
+
+    async def while_held(self, work: Awaitable[T]) -> T:
+        return await unless(self._lost.wait(), work, LeaseLostError())
+
+    def give_up(self) -> None:
+        self._lost.set()
+
+    async def _renew_until_lost(self) -> None:
+        while not self._lost.is_set():
+            await asyncio.sleep(_RENEWAL_SECONDS)
+            try:
+                if not await self._database.write(self._renew):
+                    self.give_up()
+            except Exception as error:  # the work goes on: if it is overtaken, it stores nothing
+                log.warning("A lease could not be renewed", cause=str(error))

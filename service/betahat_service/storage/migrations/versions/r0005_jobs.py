@@ -1,0 +1,39 @@
+"""Jobs, and the first answer to each idempotency key."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0005"
+down_revision = "0004"
+
+
+def upgrade() -> None:
+    op.create_table(
+        "jobs",
+        sa.Column("position", sa.Integer, primary_key=True),
+        sa.Column("id", sa.String, nullable=False, unique=True),
+        sa.Column("kind", sa.String, nullable=False),
+        sa.Column("checksum", sa.String, nullable=False),
+        sa.Column("state", sa.String, nullable=False, index=True),
+        sa.Column("progress", sa.Float, nullable=False),
+        sa.Column("attempt", sa.Integer, nullable=False),
+        sa.Column("crashes", sa.Integer, nullable=False),
+        sa.Column("due_at", sa.Float, index=True),
+        sa.Column("created_at", sa.String, nullable=False),
+        sa.Column("started_at", sa.String),
+        sa.Column("finished_at", sa.String),
+        sa.Column("model_id", sa.String),
+        sa.Column("dataset_id", sa.String),
+        sa.Column("result", sa.LargeBinary),
+        sa.Column("error", sa.LargeBinary),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "idempotency_keys",
+        sa.Column("key", sa.String, primary_key=True),
+        sa.Column("fingerprint", sa.String, nullable=False),
+        sa.Column("holder", sa.String, nullable=False),
+        sa.Column("due_at", sa.Float, nullable=False),
+        sa.Column("created_id", sa.String),
+        sa.Column("answer", sa.LargeBinary),
+    )

@@ -1,0 +1,180 @@
+"""The Open Inference Protocol's infer and metadata: another spelling of predict."""
+
+from collections.abc import Iterator, Sequence
+from math import prod
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec import Raw
+
+from betahat.blocks import collect
+from betahat.design.names import Names
+from betahat.design.screening import FLAG_CODES
+from betahat.errors import OptionError, quote, quote_some
+from betahat.limits import Limits
+from betahat.model import Model
+from betahat.prediction import Predicted, Wishes, predict
+from betahat.table import Label, Table
+from betahat_service.errors import InvalidRequestError
+from betahat_service.schemas.inference import (
+    InferenceParameters,
+    InferenceRequest,
+    InputTensor,
+    TensorMetadata,
+)
+from betahat_service.storage.blobs import Blobs
+from betahat_service.storage.catalog import Entry
+from betahat_service.tables import tensors
+from betahat_service.tables.json_tables import TOO_LARGE
+from betahat_service.tables.json_text import JsonText, decode
+from betahat_service.tables.tensors import Tensor
+from betahat_service.tasks.requests import NULL, members_of, require_room, validated
+from betahat_service.tasks.scoring import Predicting
+
+_INPUTS = msgspec.json.Decoder(list[dict[str, Raw]])
+_NO_PARAMETERS = InferenceParameters()
+_FLOATS_PER_CELL = 3  # as a tensor, as a table, and in between
+_ANY_ROWS = -1
+
+
+class Inferring(Predicting):
+    def __init__(
+        self,
+        json_bytes: int | None,
+        model: Model,
+        entry: Entry,
+        body: bytes,
+        limits: Limits,
+        blobs: Blobs | None,
+    ) -> None:
+        """After `json_bytes`, if it is given, the body holds binary tensors."""
+        self._json_bytes = len(body) if json_bytes is None else json_bytes
+        super().__init__(model, entry, body, limits, blobs)
+
+    def read(self, body: bytes) -> None:
+        text = JsonText(body[: self._json_bytes])
+        require_room(text, self.limits)
+        members = members_of(text)
+        shape = "It is an array of tensors, each with `name`, `shape`, `datatype` and `data`."
+        inputs = decode(_INPUTS, members.get("inputs", Raw(b"[]")), "inputs", shape)
+        data = [tensor.pop("data", NULL) for tensor in inputs]
+        members["inputs"] = Raw(msgspec.json.encode(inputs))
+        self._request = request = validated(members, InferenceRequest)
+
+        given = request.parameters or _NO_PARAMETERS
+        self.wishes = Wishes(
+            given.on_unusable, given.interval, given.level, given.threshold, spread=given.spread
+        )
+        cells = sum(prod(tensor.shape) for tensor in request.inputs)
+        self.limits.require_memory(_FLOATS_PER_CELL * cells, "Reading these tensors", TOO_LARGE)
+        binary = memoryview(body)[self._json_bytes :]
+        self.table = self._as_table(_tensors(request.inputs, data, binary), given.feature_names)
+
+    def _as_table(self, given: Sequence[Tensor], feature_names: str | None) -> Table:
+        inputs, [first, *others] = self.model.encoder.inputs.names, given
+        if others and feature_names is not None:
+            raise OptionError("`feature_names` goes with one matrix. Name each tensor instead.")
+        if feature_names is not None:
+            names = [name.strip() for name in feature_names.split(",")]
+            if len(set(names)) < len(names):
+                raise OptionError("`feature_names` has a name twice. Give each column its own.")
+            return tensors.from_matrix(first, names)
+        is_column = first.cells.size == len(first.cells)
+        if others or not inputs or (is_column and Names(inputs).find(first.name) is not None):
+            return tensors.from_columns(given)
+        table = tensors.from_matrix(first, inputs)
+        if len(inputs) > 1:
+            self.require_ordered_inputs("the matrix in the parameter `feature_names`")
+        return table
+
+    def answer(self) -> bytes:
+        blocks = collect(predict(self.model, self.table, self.wishes), lambda block: block)
+        outputs = {output["name"]: output for output in self._outputs(blocks)}
+        wanted = [output.name for output in self._request.outputs] or list(outputs)
+        if unknown := [name for name in wanted if name not in outputs]:
+            raise OptionError(
+                f"There is no output {quote(unknown[0])}. With these `parameters`, the model gives "
+                f"{quote_some(outputs, 6)}."
+            )
+        flagged = [block.flags[:, 2] for block in blocks if block.flags is not None]
+        counts = np.bincount(np.concatenate(flagged)).tolist() if flagged else []
+        parameters: dict[str, str | int] = {"model_id": self.entry.id}
+        parameters |= {FLAG_CODES[code]: count for code, count in enumerate(counts) if count}
+        reply = {
+            "model_name": self.entry.name or self.entry.id,
+            "model_version": None if self.entry.version is None else str(self.entry.version),
+            "id": self._request.id,
+            "parameters": parameters,
+            "outputs": [outputs[name] for name in wanted],
+        }
+        return msgspec.json.encode({name: v for name, v in reply.items() if v is not None})
+
+    def _outputs(self, blocks: Sequence[Predicted]) -> Iterator[dict[str, Any]]:
+        def output(name: str, values: np.ndarray, datatype: str = "FP64") -> dict[str, Any]:
+            data = Raw(msgspec.json.encode(values.ravel().tolist()))
+            return {"name": name, "datatype": datatype, "shape": values.shape, "data": data}
+
+        def whole(field: str, axis: int = 0) -> np.ndarray:
+            return np.concatenate([getattr(block, field) for block in blocks], axis)
+
+        if (classes := self.model.target.classes) is None:
+            yield output("predictions", whole("values"))
+        else:
+            labels = np.array(classes, object)
+            yield output("predictions", labels[whole("classes")], _datatype(classes))
+            yield output("probabilities", whole("values"))
+            yield output("classes", labels, _datatype(classes))
+        if self.wishes.interval:
+            yield from map(output, ("lower", "upper"), whole("bounds", axis=1))
+        if self.wishes.spread:
+            yield output("spread", whole("spread"))
+
+
+def _tensors(
+    inputs: Sequence[InputTensor], data: Sequence[Raw], binary: memoryview
+) -> list[Tensor]:
+    sizes = [tensor.parameters.binary_data_size if tensor.parameters else None for tensor in inputs]
+    if (declared := sum(filter(None, sizes))) != len(binary):
+        raise InvalidRequestError(
+            f"The tensors declare {declared:,} bytes in `binary_data_size`, and {len(binary):,} "
+            "follow the JSON. Check those and Inference-Header-Content-Length."
+        )
+    read = []
+    for index, (tensor, values, size) in enumerate(zip(inputs, data, sizes, strict=True)):
+        header, location = (tensor.name, tensor.shape, tensor.datatype), f"inputs[{index}].data"
+        if size is None:
+            read.append(tensors.from_json(*header, values, location))
+        elif values == NULL:
+            read.append(tensors.from_binary(*header, binary[:size]))
+            binary = binary[size:]
+        else:
+            raise InvalidRequestError(f"`{location}` has `binary_data_size` beside it. Send one.")
+    return read
+
+
+def input_tensors(model: Model) -> list[TensorMetadata]:
+    levels = model.encoder.inputs.levels
+    return [
+        TensorMetadata(
+            name=name,
+            datatype=_datatype(levels[name].labels) if name in levels else "FP64",
+            shape=[_ANY_ROWS],
+        )
+        for name in model.encoder.inputs.names
+    ]
+
+
+def output_tensors(model: Model) -> list[TensorMetadata]:
+    if (classes := model.target.classes) is None:
+        return [TensorMetadata(name="predictions", datatype="FP64", shape=[_ANY_ROWS])]
+    return [
+        TensorMetadata(name="predictions", datatype=_datatype(classes), shape=[_ANY_ROWS]),
+        TensorMetadata(name="probabilities", datatype="FP64", shape=[_ANY_ROWS, len(classes)]),
+        TensorMetadata(name="classes", datatype=_datatype(classes), shape=[len(classes)]),
+    ]
+
+
+def _datatype(labels: Sequence[Label]) -> str:
+    kinds = {{str: "BYTES", bool: "BOOL", int: "INT64", float: "FP64"}[type(x)] for x in labels}
+    return kinds.pop() if len(kinds) == 1 else "FP64"  # only whole and other numbers can mix
