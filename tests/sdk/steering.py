@@ -1,0 +1,114 @@
+"""A schemathesis hook that points generated requests at what the server holds.
+
+The schema cannot say that a table must have the target, or which IDs exist, so requests made from
+it alone nearly all end in 404 or 422. Some stay as they were made, some get real IDs, and the rest
+also get a real table, with a few of their generated options.
+"""
+
+import json
+import random
+from pathlib import Path
+
+import schemathesis
+
+SEEDED = json.loads(Path("seeded.json").read_bytes())
+RECORDS, DATASET = SEEDED["records"], SEEDED["dataset"]
+COLUMNS = {name: [record[name] for record in RECORDS] for name in RECORDS[0]}
+TABLES = [{"records": RECORDS}, {"columns": COLUMNS}, {"dataset_id": DATASET}]
+TABLE_FIELDS = {"records", "columns", "X", "y", "dataset_id", "feature_names"}
+ROLES = {"formula", "target", "features", "exclude", "categorical", "base_levels"}
+COLUMN_FIELDS = {"weights", "offset", "exposure", "cluster", "fold_column"}
+REQUIRED = {"type", "model", "members", "candidates"}
+
+
+def thinned(node, rng):
+    """Many options exclude each other, so a request with most of them would be refused."""
+    if isinstance(node, list):
+        return [thinned(item, rng) for item in node[:2]]
+    if not isinstance(node, dict):
+        return node
+    return {
+        key: "age" if key in COLUMN_FIELDS else thinned(value, rng)
+        for key, value in node.items()
+        if key in REQUIRED or (key not in TABLE_FIELDS | ROLES and rng.random() < 0.25)
+    }
+
+
+def with_table(body, rng):
+    return thinned(body, rng) | rng.choice(TABLES)
+
+
+def with_target(body, rng):
+    body = with_table(body, rng)
+    specs = json.dumps([body.get("model"), body.get("candidates")])
+    if "logistic" in specs or "lda" in specs:
+        return body | rng.choice([{"target": "city"}, {"formula": "lift ~ area"}])
+    return body | rng.choice([{"target": "price"}, {"formula": "price ~ ns(area, df=2) + city"}])
+
+
+def as_job(body, rng):
+    kind = rng.choice([kind for kind in body if isinstance(body[kind], dict)] or ["score"])
+    request = body[kind] if isinstance(body.get(kind), dict) else {}
+    if kind != "score":
+        return {kind: with_target(request, rng)}
+    source = {"model": rng.choice(SEEDED["models"]), "dataset_id": DATASET}
+    return {"score": thinned(request, rng) | source}
+
+
+def with_tensors(body, rng):
+    datatypes = {int: rng.choice(["FP64", "FP32", "INT64"]), str: "BYTES", bool: "BOOL"}
+    inputs = [
+        {"name": name, "shape": [len(cells)], "datatype": datatypes[type(cells[0])], "data": cells}
+        for name, cells in COLUMNS.items()
+    ]
+    return thinned(body, rng) | {"inputs": inputs}
+
+
+BODIES = {
+    "fit": with_target,
+    "compare": with_target,
+    "bias_variance": with_target,
+    "predict": with_table,
+    "evaluate": with_table,
+    "submit_job": as_job,
+    "infer": with_tensors,
+    "infer_version": with_tensors,
+    "set_alias": lambda body, rng: {"version": 1},
+}
+
+
+def real_parameters(case, rng):
+    name = rng.choice(SEEDED["names"])
+    refs = [name] if "{version}" in case.path else [name, f"{name}@live", *SEEDED["models"]]
+    real = {
+        "ref": rng.choice(refs),
+        "version": rng.choice(["1", "live"]),
+        "name": name,
+        "alias": "trial",
+        "id": rng.choice(SEEDED["jobs"]) if "/jobs/" in case.path else DATASET,
+    }
+    return {key: real.get(key, value) for key, value in case.path_parameters.items()}
+
+
+def spare_the_seeded(case, rng):
+    """schemathesis also takes IDs from replies. The alias `live` guards each seeded model."""
+    spares = {DATASET: rng.choice(SEEDED["spare_datasets"]), "live": "trial"}
+    if "ref" in case.path_parameters and rng.random() < 0.3:
+        case.path_parameters = {"ref": rng.choice(SEEDED["spare_models"])}
+    case.path_parameters = {
+        key: spares.get(str(value), value) for key, value in case.path_parameters.items()
+    }
+
+
+RNG = random.Random(0)
+
+
+@schemathesis.hook
+def before_call(context, case, kwargs):
+    operation, draw = case.operation.definition.raw["operationId"], RNG.random()
+    if draw > 0.2:
+        case.path_parameters = real_parameters(case, RNG)
+    if draw > 0.5 and operation in BODIES and isinstance(case.body, dict):
+        case.body = BODIES[operation](case.body, RNG)
+    if case.method.upper() == "DELETE":
+        spare_the_seeded(case, RNG)
