@@ -1,15 +1,18 @@
 """A real `betahat serve` on a free loopback port."""
 
+import json
 import os
 import socket
+import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import httpx
 import psutil
+from prometheus_client.parser import text_string_to_metric_families
 
 BETAHAT = Path(sys.executable).with_name("betahat")
 
@@ -88,6 +91,17 @@ class Server:
     def files(self, folder):
         return {path for path in (self.data_dir / folder).rglob("*") if path.is_file()}
 
+    def catalog(self):
+        return closing(sqlite3.connect(self.data_dir / "catalog.sqlite"))
+
+    def rows(self, table):
+        with self.catalog() as catalog:
+            catalog.row_factory = sqlite3.Row
+            return catalog.execute(f"SELECT * FROM {table}").fetchall()
+
+    def log_lines(self):
+        return [json.loads(line) for line in self.log.read_text().split("\n")[:-1]]
+
     def kill(self):
         self.process.kill()
         self.process.wait()
@@ -117,6 +131,17 @@ def a_client_of_each_worker(server, count):
         return len(by_worker) == count and list(by_worker.values())
 
     return wait_until(connect)
+
+
+def samples(client):
+    families = text_string_to_metric_families(client.get("/metrics").raise_for_status().text)
+    return [sample for family in families for sample in family.samples]
+
+
+def metric(client, name, **labels):
+    """The sum of the series that have these labels."""
+    named = [sample for sample in samples(client) if sample.name == name]
+    return sum(sample.value for sample in named if sample.labels.items() >= labels.items())
 
 
 def ok(response, status=200):

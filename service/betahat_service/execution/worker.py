@@ -23,6 +23,7 @@ from betahat_service.errors import ServiceError, WorkerLostError
 from betahat_service.execution.orphans import end_with_parent
 
 _WATCH_SECONDS = 0.05
+_REPORT_SECONDS = 0.5  # in work of hours, a hundredth would look like a stall
 _NICENESS = 10  # predictions come first
 
 
@@ -156,12 +157,13 @@ def _serve(pipe: "Connection[Any, Any]", blas_threads: int) -> None:
 
 
 def _perform(work: Callable[[], Any], pipe: "Connection[Any, Any]") -> tuple[str, Any]:
-    reported = 0.0
+    reported, due = 0.0, time.monotonic() + _REPORT_SECONDS
 
     def report(done: float) -> None:
-        nonlocal reported
-        if done >= reported + 0.01:
-            pipe.send(("progress", reported := done))
+        nonlocal reported, due
+        if done >= reported + 0.01 or (done > reported and time.monotonic() > due):
+            reported, due = done, time.monotonic() + _REPORT_SECONDS
+            pipe.send(("progress", done))
 
     try:
         with progress.reporting_to(report):

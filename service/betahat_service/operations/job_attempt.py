@@ -99,7 +99,7 @@ class JobAttempt(Mandate):
         await asyncio.to_thread(datasets.store, service, written, self)
 
     def _report(self, done: float) -> None:
-        self._progress = min(round(done, 3), _ALMOST_DONE)
+        self._progress = min(round(done, 5), _ALMOST_DONE)
 
     def _renew(self, connection: Connection) -> bool:
         lease_seconds = self._service.settings.job_lease

@@ -10,7 +10,7 @@ from betahat_service.api import examples
 from betahat_service.schemas.fits import FitRequest
 from betahat_service.schemas.predictions import EvaluateRequest, PredictRequest
 from betahat_service.schemas.specs import TYPES
-from tests.server import refused
+from tests.server import ok, refused, wait_until
 
 ODD_VALUES = [
     *(None, True, False, 0, 1, -1, 2, 0.5, 1e-320, 1e-150, 1e150, 1.7e308, 2**63, -(10**400)),
@@ -58,7 +58,7 @@ def check(client, path, requests, count):
     for _ in range(count):
         body = mutated(rng.choice(requests), rng)
         response = client.post(path, content=body)
-        assert response.status_code in (200, 201, 400, 404, 422), body
+        assert response.status_code in (200, 201, 202, 400, 404, 422), body
         if response.is_error:
             refused(response, response.status_code)
         statuses.add(response.status_code)
@@ -79,3 +79,24 @@ def test_mutated_uses(client, action, example):
     model = client.post("/v1/models", json=fit).headers["location"]
     table = {key: fit[key] for key in ("columns", "X", "y") if key in fit}
     check(client, f"{model}/{action}", [table, table, examples.PREDICT], 250)
+
+
+def test_mutated_jobs(client):
+    check(client, "/v1/jobs", list(examples.JOB.values()), 150)
+    wait_until(lambda: all(job["finished_at"] for job in ok(client.get("/v1/jobs"))["items"]), 120)
+    failed = ok(client.get("/v1/jobs?state=failed"))["items"]
+    assert {job["error"]["status"] for job in failed} == {422}
+
+
+def test_mutated_inferences(client):
+    model = ok(client.post("/v1/models", json=examples.FIT["ols"] | {"name": None}), 201)
+    request = examples.INFER | {
+        "id": "1",
+        "parameters": {"interval": "confidence", "on_unusable": "impute"},
+        "outputs": [{"name": "upper"}],
+    }
+    rng = random.Random(0)
+    path = f"/v2/models/{model['id']}/infer"
+    replies = [client.post(path, content=mutated(request, rng)) for _ in range(500)]
+    assert {reply.status_code for reply in replies} == {200, 400}
+    assert max(len(reply.content) for reply in replies) < 2000

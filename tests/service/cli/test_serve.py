@@ -55,3 +55,24 @@ def test_a_port_in_use_is_named(tmp_path):
 @pytest.mark.parametrize("name", sorted(VARIABLES))
 def test_every_setting_is_documented(pytestconfig, name):
     assert f"`{name}`" in Path(pytestconfig.rootpath, "docs", "running.md").read_text()
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [{"api_keys": " , "}, {"cors_origins": "app.example.com"}, {"log_level": "loud"}],
+    ids=str,
+)
+def test_a_setting_that_would_mislead_stops_the_server_and_shows_no_key(tmp_path, setting):
+    message = failure(Server(tmp_path / "data", predict_keys="key-5e0c", **setting))
+    assert f"BETAHAT_{next(iter(setting)).upper()}: " in message
+    assert "key-5e0c" not in message
+
+
+@pytest.mark.parametrize(
+    ("host", "keys", "is_warned"),
+    [("0.0.0.0", "", True), ("0.0.0.0", "key-5e0c", False), ("localhost", "", False)],
+)
+def test_no_key_beyond_loopback_gets_a_warning_at_any_level(tmp_path, host, keys, is_warned):
+    (tmp_path / "file").touch()  # as a data folder, it stops the server before it listens
+    server = Server(tmp_path / "file", host=host, api_keys=keys, log_level="error")
+    assert ("NO AUTHENTICATION" in failure(server)) == is_warned

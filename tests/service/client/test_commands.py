@@ -3,34 +3,43 @@
 import json
 import os
 import pty
+import re
+import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
 
-from tests.server import BETAHAT, Server, free_port, ok
+from tests.server import BETAHAT, Server, free_port, metric, ok, wait_until
+from tests.service.jobs import LONG_JOB, ended, job_once, submit
+from tests.service.lines import at_one, fit_line, line
 
+KEY = "key-91c7"
 # y = 1 + 2x, and 10 more with 3+ rooms
 HOMES = "x;rooms;y\n0,5;2;2\n1;2;3\n2;3+;15\n3;3+;17\n4;2;9\n;2;1\n"
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("client") / "data") as running:
+    with Server(tmp_path_factory.mktemp("client") / "data", api_keys=KEY) as running:
+        running.client.headers["Authorization"] = f"Bearer {KEY}"
         yield running
+
+
+def environment(server, key=KEY):
+    return {"BETAHAT_URL": server.url, "BETAHAT_KEY": key, "TERM": "xterm", "PYTHONUTF8": "1"}
 
 
 @pytest.fixture
 def betahat(server, tmp_path):
     (tmp_path / "homes.csv").write_text(HOMES)
 
-    def run(*arguments, status=0, stderr=subprocess.PIPE):
-        environment = {"BETAHAT_URL": server.url, "TERM": "xterm", "PYTHONUTF8": "1"}
+    def run(*arguments, status=0, stderr=subprocess.PIPE, key=KEY):
         result = subprocess.run(
             [BETAHAT, *arguments],
             cwd=tmp_path,
-            env=environment,
+            env=environment(server, key),
             stdout=subprocess.PIPE,
             stderr=stderr,
             text=True,
@@ -115,6 +124,49 @@ def test_a_long_upload_shows_progress_on_a_terminal(betahat, tmp_path):
         finally:
             os.close(terminal)
     assert b"Uploading" in shown.result()
+
+
+def test_a_missing_key_is_named(betahat):
+    assert "Set BETAHAT_KEY" in betahat("models", key="", status=1).stderr
+
+
+def test_an_alias_is_moved(betahat, client):
+    for slope in (2, 5):
+        fit_line(client, slope, name="moved")
+    assert betahat("alias", "moved@live", "2").stdout == "moved@live is version 2.\n"
+    assert betahat("alias", "moved@live", "1").stdout == "moved@live is version 1. It was 2.\n"
+    assert at_one(client, "moved@live") == 3
+
+
+def test_waiting_shows_a_jobs_progress_until_it_is_cancelled(betahat, client):
+    job, next_job = submit(client, LONG_JOB), submit(client, {"fit": line()})
+    screen, terminal = pty.openpty()
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(betahat, "wait", job["id"], stderr=terminal, status=1)
+        shown = b""
+        while len(set(re.findall(rb"Running.*?(\d+)%", shown))) < 2:
+            shown += os.read(screen, 4096)
+        assert job["id"] in betahat("jobs", "--state", "running").stdout
+        assert "cancelled" in betahat("cancel", job["id"]).stdout
+        waiting.result()
+    os.close(terminal)
+    assert b"error: The job was cancelled." in read_until_closed(screen)
+    assert betahat("wait", next_job["id"]).stdout.count(ended(client, next_job)["model_id"]) == 1
+
+
+def test_interrupting_a_fit_cancels_its_job(betahat, server, client, tmp_path):
+    ahead = submit(client, LONG_JOB)
+    job_once(client, ahead, lambda now: now["state"] == "running")
+    command = [BETAHAT, "fit", "homes.csv", "y ~ x", "--categorical", "rooms"]
+    with subprocess.Popen(command, cwd=tmp_path, env=environment(server)) as fitting:
+        [own] = wait_until(lambda: ok(client.get("/v1/jobs?state=queued"))["items"])
+        polls = {"route": "/v1/jobs/{id}"}
+        before = metric(client, "betahat_requests_total", **polls)
+        wait_until(lambda: metric(client, "betahat_requests_total", **polls) > before)
+        fitting.send_signal(signal.SIGTERM)
+    assert fitting.returncode == 130
+    assert ended(client, own)["state"] == "cancelled"
+    betahat("cancel", ahead["id"])
 
 
 def read_until_closed(descriptor):

@@ -73,7 +73,7 @@ async def test_progress_rises_to_one_in_few_reports(start):
     heard = []
     await start().run(partial(tasks.steps, 5000), heard.append)
     assert heard == sorted(heard)
-    assert 50 < len(heard) <= 100
+    assert 50 < len(heard) < 200
     assert heard[-1] == pytest.approx(1, abs=0.011)
 
 
