@@ -46,11 +46,25 @@ def with_target(body, rng):
     return body | rng.choice([{"target": "price"}, {"formula": "price ~ ns(area, df=2) + city"}])
 
 
+# By default an analysis refits so often that one tuned candidate could take minutes.
+def as_comparison(body, rng):
+    body = with_target(body, rng)
+    body.pop("fold_column", None)
+    return body | {"folds": 2}
+
+
+def as_bias_variance(body, rng):
+    return with_target(body, rng) | {"replicates": 3}
+
+
+WORK = {"fit": with_target, "compare": as_comparison, "bias_variance": as_bias_variance}
+
+
 def as_job(body, rng):
     kind = rng.choice([kind for kind in body if isinstance(body[kind], dict)] or ["score"])
     request = body[kind] if isinstance(body.get(kind), dict) else {}
-    if kind != "score":
-        return {kind: with_target(request, rng)}
+    if kind in WORK:
+        return {kind: WORK[kind](request, rng)}
     source = {"model": rng.choice(SEEDED["models"]), "dataset_id": DATASET}
     return {"score": thinned(request, rng) | source}
 
@@ -64,10 +78,7 @@ def with_tensors(body, rng):
     return thinned(body, rng) | {"inputs": inputs}
 
 
-BODIES = {
-    "fit": with_target,
-    "compare": with_target,
-    "bias_variance": with_target,
+BODIES = WORK | {
     "predict": with_table,
     "evaluate": with_table,
     "submit_job": as_job,
