@@ -62,8 +62,6 @@ def document(app: FastAPI) -> dict[str, Any]:
         schema_generator=_NullMeansAbsent,
     )
     openapi["components"]["schemas"] |= definitions["$defs"]
-    # Generators call an inline object by its owner and its title, and InferenceParameters is taken.
-    openapi["components"]["schemas"]["Inference"]["properties"]["parameters"]["title"] = "Notes"
     openapi["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     openapi["security"] = [{"key": []}, {}]  # a server may have no keys
     _mark_doubles(openapi["components"])

@@ -46,7 +46,7 @@ class RequestedOutput(Request):
     """Ignored: every output is JSON."""
 
 
-class InferenceParameters(_Extensible):
+class InferenceOptions(_Extensible):
     feature_names: str | None = None
     """The names of a matrix's columns, between commas. Default: the model's inputs, in order."""
     on_unusable: Literal["error", "impute"] = "error"
@@ -72,7 +72,7 @@ class InferenceParameters(_Extensible):
 
 @lru_cache
 def _closest_parameter(name: str) -> str | None:
-    return next(iter(get_close_matches(name, InferenceParameters.model_fields, 1, 0.8)), None)
+    return next(iter(get_close_matches(name, InferenceOptions.model_fields, 1, 0.8)), None)
 
 
 class InferenceRequest(Request):
@@ -80,7 +80,7 @@ class InferenceRequest(Request):
     """One matrix of numbers, or one tensor a column."""
     id: Annotated[str, Field(max_length=1000)] | None = None
     """Given back in the reply."""
-    parameters: InferenceParameters | None = None
+    parameters: InferenceOptions | None = None
     """As in a predict request."""
     outputs: list[RequestedOutput] = Field(default_factory=list, max_length=6, fail_fast=True)
     """Default: all that apply."""

@@ -18,7 +18,7 @@ from betahat.prediction import Predicted, Wishes, predict
 from betahat.table import Label, Table
 from betahat_service.errors import InvalidRequestError
 from betahat_service.schemas.inference import (
-    InferenceParameters,
+    InferenceOptions,
     InferenceRequest,
     InputTensor,
     TensorMetadata,
@@ -33,7 +33,7 @@ from betahat_service.tasks.requests import NULL, members_of, require_room, valid
 from betahat_service.tasks.scoring import Predicting
 
 _INPUTS = msgspec.json.Decoder(list[dict[str, Raw]])
-_NO_PARAMETERS = InferenceParameters()
+_NO_PARAMETERS = InferenceOptions()
 _FLOATS_PER_CELL = 3  # as a tensor, as a table, and in between
 _ANY_ROWS = -1
 
