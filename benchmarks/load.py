@@ -17,18 +17,23 @@ from tests.server import Server
 
 T = TypeVar("T")
 
+_PATIENCE = 900  # seconds: the last of a burst waits for all the others
 _PROBE_SECONDS = 0.01
 _TURN_SECONDS = 1
 _TURNS = 15
 
 
-def post(server: Server, path: str, body: bytes) -> Any:
-    """By http.client, which sends a large body without copying it."""
-    with closing(HTTPConnection("127.0.0.1", server.port, timeout=120)) as connection:
+def exchange(server: Server, path: str, body: bytes) -> tuple[int, bytes]:
+    """A POST's status and reply, by http.client, which sends a large body without copying it."""
+    with closing(HTTPConnection("127.0.0.1", server.port, timeout=_PATIENCE)) as connection:
         connection.request("POST", path, body, {"Content-Type": "application/json"})
         response = connection.getresponse()
-        reply = response.read()
-    assert response.status < 300, reply
+        return response.status, response.read()
+
+
+def post(server: Server, path: str, body: bytes) -> Any:
+    status, reply = exchange(server, path, body)
+    assert status < 300, reply
     return json.loads(reply)
 
 
