@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import httpx
 
-from tests.server import Server, a_client_of_each_worker, has_ended, ok, wait_until
+from tests.server import Server, a_client_of_each_worker, has_ended, metric, ok, wait_until
 from tests.service.lines import at_one, fit_line, start_fit, status_of
 
 
@@ -70,6 +70,10 @@ def test_workers_share_their_models_and_end_with_their_supervisor(tmp_path):
         for client in clients:
             assert client.post(f"/v1/models/{newer}/predict", json={"X": [[1]]}).status_code == 404
             assert at_one(client, "shared") == 3
+
+        wait_until(lambda: metric(server.client, "betahat_model_cache_bytes"))
+        assert clients[0].delete("/v1/models/shared@1").status_code == 204
+        wait_until(lambda: not metric(server.client, "betahat_model_cache_bytes"))
 
         children = server.descendants()
         server.kill()

@@ -16,6 +16,7 @@ from betahat_service.telemetry import metrics
 from betahat_service.telemetry.logs import log
 
 _TIDY_SECONDS = 600
+_FORGET_SECONDS = 5
 _GAUGE_SECONDS = 1
 
 
@@ -34,6 +35,7 @@ async def upkeep(service: Service) -> AsyncIterator[None]:
     runner = JobRunner(service)
     chores = asyncio.gather(
         repeat(_tidy, min(_TIDY_SECONDS, max(service.settings.job_retention, 1))),
+        repeat(lambda service: service.registry.forget_deleted(), _FORGET_SECONDS),
         repeat(_set_gauges, _GAUGE_SECONDS),
     )
     try:

@@ -1,6 +1,7 @@
 """A least-recently-used cache that is bounded by the total size of its values."""
 
 from collections import OrderedDict
+from collections.abc import Iterator
 from typing import Generic, TypeVar
 
 V = TypeVar("V")
@@ -11,6 +12,9 @@ class SizedCache(Generic[V]):
         self._capacity = capacity
         self.size = 0
         self._items: OrderedDict[str, tuple[V, int]] = OrderedDict()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._items)
 
     def get(self, key: str) -> V | None:
         if key not in self._items:

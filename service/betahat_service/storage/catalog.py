@@ -2,7 +2,7 @@
 
 import re
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from datetime import UTC, datetime
 from time import time
@@ -10,6 +10,7 @@ from time import time
 import msgspec
 from sqlalchemy import Connection, Table, delete, func, insert, select, update
 
+from betahat.blocks import spans
 from betahat_service.storage.schema import aliases, models, names
 
 ALIAS = r"[a-z][a-z0-9._-]{0,62}"
@@ -18,6 +19,7 @@ _REF = re.compile(
     r"|(?P<name>[a-z0-9._-]{1,63})"
     rf"(@(?P<version>[0-9]{{1,9}})|@(?P<alias>{ALIAS}))?"
 )
+_MOST_PARAMETERS = 500
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,14 @@ def find_model(connection: Connection, ref: str) -> Entry | None:
         query = query.join(aliases).where(aliases.c.alias == parts["alias"])
     row = connection.execute(query).first()
     return None if row is None else Entry(*row)
+
+
+def deleted_among(connection: Connection, model_ids: Sequence[str]) -> set[str]:
+    gone = set(model_ids)
+    for some in spans(len(model_ids), _MOST_PARAMETERS):
+        query = select(models.c.id).where(models.c.id.in_(model_ids[some]))
+        gone.difference_update(connection.scalars(query))
+    return gone
 
 
 def description_of(connection: Connection, model_id: str) -> bytes | None:

@@ -68,6 +68,17 @@ class Registry:
             except DeletedError:
                 self.changed(entry.id)
 
+    async def forget_deleted(self) -> None:
+        """Frees the models that other workers have deleted."""
+
+        def query(cached: list[str]) -> set[str]:
+            with self._database.reading() as connection:
+                return catalog.deleted_among(connection, cached)
+
+        if cached := list(self._models):
+            for model_id in await asyncio.to_thread(query, cached):
+                self._models.discard(model_id)
+
     async def load(self, entry: Entry) -> Model:
         if (model := self._models.get(entry.id)) is not None:
             return model
