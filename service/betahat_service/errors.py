@@ -117,3 +117,10 @@ class DiskFullError(ServiceError):
         self, message: str = "The server's disk is full, and nothing was stored. Free some space."
     ) -> None:
         super().__init__(message)
+
+
+def damaged_dataset(dataset_id: str) -> DamagedError:
+    return DamagedError(
+        f"The file of dataset {dataset_id} is damaged. Restore it from a backup, or delete the "
+        "dataset and make it again."
+    )

@@ -19,7 +19,7 @@ from betahat_service.storage.registry import Registry
 _TASK_MODULES = [
     f"betahat_service.tasks.{name}" for name in ("analysing", "inferring", "inspecting", "jobs")
 ]
-_THREADS = 32  # so that writers, who wait for each other, leave some for predictions' look-ups
+_THREADS = 24  # they wait for files, so the cores are no guide
 
 
 @dataclass(frozen=True)

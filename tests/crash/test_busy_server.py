@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.server import Server, ok, refused, wait_until
-from tests.service.lines import at_one, fit_line, line, start_fit, status_of
+from tests.server import Server, metric, ok, refused, wait_until
+from tests.service.lines import at_one, fit_line, line, start_fit, start_request, status_of
 
 
 @pytest.fixture(scope="module")
@@ -66,3 +66,30 @@ def test_a_dying_worker_fails_only_its_own_request(server, worker):
     worker.kill()
     assert sorted([status_of(first), status_of(second)]) == [201, 503]
     assert n_models(server) == before + 1
+
+
+def test_retries_neither_fill_the_queue_nor_are_turned_away(server, client):
+    def keyed(key):
+        return start_fit(server, headers={"Idempotency-Key": key})
+
+    assert status_of(keyed("answered")) == 201
+    [worker] = server.fit_processes()
+    worker.suspend()
+    retries = [keyed("slow") for _ in range(3)]
+    wait_until(lambda: metric(client, "betahat_queue_requests") == 1)
+    other = start_fit(server)
+    wait_until(lambda: metric(client, "betahat_queue_requests") == 2)
+    assert [status_of(keyed(key)) for key in ("answered", "new")] == [201, 429]
+    worker.resume()
+    assert {status_of(connection) for connection in (*retries, other)} == {201}
+
+
+def test_reads_go_on_while_many_writes_wait_for_the_catalog(server, client):
+    fit_line(client, name="read")
+    with server.catalog() as catalog:
+        catalog.execute("BEGIN IMMEDIATE")
+        writes = [start_request(server, "/v1/jobs/j_none/cancel", {}) for _ in range(60)]
+        ok(client.get("/health"))
+        assert at_one(client, "read") == 3
+        assert ok(client.get("/v1/models/read"))["name"] == "read"
+    assert {status_of(connection) for connection in writes} == {404}

@@ -1,5 +1,7 @@
 """A job whose process, or whole server, dies, stalls or is stopped."""
 
+import time
+
 import psutil
 
 from tests.server import Server, metric, ok, wait_until
@@ -58,6 +60,16 @@ def test_a_stalled_server_that_wakes_stores_no_second_result(tmp_path):
             wait_until(lambda: metric(stalled.client, attempts, outcome="interrupted"))
             assert_one_result(other, job, crashes=1)
             assert len(other.files("models")) == 1
+
+
+def test_a_lock_that_outlasts_the_lease_does_not_take_a_job_from_its_holder(tmp_path):
+    with Server(tmp_path / "data", fit_processes=1, job_slots=4, job_lease=1) as server:
+        job, process = held_job(server)
+        with server.catalog() as catalog:
+            catalog.execute("BEGIN IMMEDIATE")
+            time.sleep(2)  # by now the other slots wait to claim it
+        process.resume()
+        assert_one_result(server, job, crashes=0)
 
 
 def test_a_job_that_keeps_killing_its_process_fails_with_the_reason(tmp_path):

@@ -1,5 +1,6 @@
 """What is left when a server is stopped or killed."""
 
+import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -78,3 +79,21 @@ def test_workers_share_their_models_and_end_with_their_supervisor(tmp_path):
         children = server.descendants()
         server.kill()
         wait_until(lambda: all(map(has_ended, children)))
+
+
+def test_several_workers_refuse_new_connections_while_they_drain(tmp_path):
+    def is_refused():
+        try:
+            socket.create_connection(("127.0.0.1", server.port)).close()
+        except ConnectionRefusedError:
+            return True
+        return False
+
+    with Server(tmp_path / "data", workers=2, fit_processes=1) as server:
+        in_flight = start_fit(server, held_back=1)
+        wait_until(lambda: server.files("scratch"))
+        server.process.terminate()
+        wait_until(is_refused, 20)
+        in_flight.sendall(b"}")
+        assert status_of(in_flight) == 201
+        assert server.process.wait(60) == 0

@@ -1,6 +1,10 @@
 """uvicorn's HTTP protocol, which would wait for a slow client for ever, with a watchdog."""
 
 import math
+from array import array
+from contextlib import suppress
+from fcntl import ioctl
+from termios import TIOCOUTQ
 from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
@@ -58,13 +62,20 @@ class WatchedConnection(HttpToolsProtocol):
             self.transport.close()
 
     def _check(self) -> None:
-        period, unsent = self.timeout_keep_alive, self.transport.get_write_buffer_size()
+        period, unsent = self.timeout_keep_alive, self._unsent_bytes()
         moved = self._moved + max(self._unsent - unsent, 0)
         step = (self.cycle, awaited := self._awaited(unsent))
         if awaited and step == self._last_step and moved < _LEAST_BYTES_A_SECOND * period:
             self._drop(awaited)
         self._moved, self._unsent, self._last_step = 0, unsent, step
         self._watchdog = self.loop.call_later(period, self._check)
+
+    def _unsent_bytes(self) -> int:
+        """With the kernel's megabytes, behind which our own buffer would seem to stand still."""
+        in_kernel = array("i", [0])
+        with suppress(OSError, ValueError):  # the socket may just have been closed
+            ioctl(self.transport.get_extra_info("socket"), TIOCOUTQ, in_kernel)
+        return self.transport.get_write_buffer_size() + in_kernel[0]
 
     def _awaited(self, unsent: int) -> str | None:
         """What the server needs of the client, or None if it is the client that waits."""

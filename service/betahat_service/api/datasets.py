@@ -69,7 +69,7 @@ async def download_dataset(
 ) -> Response:
     """Gives the table. In CSV, text that a spreadsheet would run gets a leading apostrophe."""
     if format == "parquet":
-        response = reply(datasets.as_parquet(service_of(request), id), _PARQUET)
+        response = reply(await datasets.as_parquet(service_of(request), id), _PARQUET)
     else:
         response = reply(await datasets.as_csv(service_of(request), id), _CSV)
     response.headers["Content-Disposition"] = f'attachment; filename="{id}.{format or "csv"}"'
@@ -77,6 +77,6 @@ async def download_dataset(
 
 
 @router.delete("/{id}", status_code=204)
-def delete_dataset(request: Request, id: DatasetId) -> None:
+async def delete_dataset(request: Request, id: DatasetId) -> None:
     """Deletes a dataset for good. Models fitted to it stay, and work that is reading it goes on."""
-    datasets.delete(service_of(request), id)
+    await datasets.delete(service_of(request), id)

@@ -50,6 +50,6 @@ def get_job(request: Request, id: JobId) -> Response:
 
 
 @router.post("/{id}/cancel", response_model=Job)
-def cancel_job(request: Request, id: JobId) -> Response:
+async def cancel_job(request: Request, id: JobId) -> Response:
     """Stops a job, which then stores nothing. One that has ended is given back as it is."""
-    return reply(jobs.cancel(service_of(request), id))
+    return reply(await jobs.cancel(service_of(request), id))

@@ -25,6 +25,7 @@ def _serve(arguments: argparse.Namespace) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     import uvicorn
 
+    from betahat_service.cli.supervision import run_workers
     from betahat_service.storage.folder import open_database
     from betahat_service.telemetry.logs import log, log_config
     from betahat_service.telemetry.shared_folder import sharing_metrics
@@ -43,7 +44,7 @@ def _serve(arguments: argparse.Namespace) -> None:
         open_database(settings.data_dir).close()  # once, before the workers would race to make it
 
     with sharing_metrics():
-        uvicorn.run(
+        config = uvicorn.Config(
             f"{__name__}:worker_app",
             factory=True,
             host=settings.host,
@@ -58,6 +59,7 @@ def _serve(arguments: argparse.Namespace) -> None:
             proxy_headers=False,
             server_header=False,
         )
+        run_workers(config)
 
 
 def _is_beyond_loopback(host: str) -> bool:

@@ -20,6 +20,10 @@ class ClientError(Exception):
     pass
 
 
+class NoAnswerError(ClientError):
+    """The server is away, and may come back."""
+
+
 class Connection:
     def __init__(self, http: httpx.Client) -> None:
         self._http = http
@@ -28,10 +32,11 @@ class Connection:
         try:
             response = self._http.request(method, path, **details)
             if not response.is_success:
-                raise ClientError(_problem(response))
+                is_away = response.status_code in (502, 503, 504)  # as a proxy may say too
+                raise (NoAnswerError if is_away else ClientError)(_problem(response))
             return response.json() if response.content else None
         except httpx.HTTPError as error:
-            raise ClientError(
+            raise NoAnswerError(
                 f"No answer from {self._server} ({error}). Start `betahat serve`, or give --url."
             ) from error
         except json.JSONDecodeError:
@@ -47,10 +52,15 @@ class Connection:
     @contextmanager
     def temporary_dataset(self, file: Path, query: Mapping[str, Any]) -> Iterator[Any]:
         dataset = self._upload(file, query)
+        path, is_away = f"/v1/datasets/{dataset['id']}", False
         try:
             yield dataset
+        except NoAnswerError as error:
+            is_away = True
+            raise ClientError(f"{error} The uploaded file stays, as {path}.") from error
         finally:
-            self.request("DELETE", f"/v1/datasets/{dataset['id']}")
+            if not is_away:
+                self.request("DELETE", path)
 
     def _upload(self, file: Path, query: Mapping[str, Any]) -> Any:
         size = file.stat().st_size

@@ -5,9 +5,9 @@ import multiprocessing
 import shutil
 import tempfile
 import threading
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -53,17 +53,22 @@ class Executor:
     @asynccontextmanager
     async def admit(self) -> AsyncIterator[Path]:
         """A place in the queue, with a folder."""
+        async with self.folder() as folder:
+            with self.place():
+                yield folder
+
+    @contextmanager
+    def place(self) -> Iterator[None]:
         if self.admitted >= self._places:
             raise BusyError(
                 f"{self.admitted} fits or large requests are already running or waiting "
                 "(BETAHAT_QUEUE_SIZE). Try again shortly."
             )
-        async with self.folder() as folder:
-            self.admitted += 1
-            try:
-                yield folder
-            finally:
-                self.admitted -= 1
+        self.admitted += 1
+        try:
+            yield
+        finally:
+            self.admitted -= 1
 
     @asynccontextmanager
     async def folder(self) -> AsyncIterator[Path]:

@@ -5,11 +5,13 @@ from functools import partial
 from typing import BinaryIO
 
 from betahat_service.bodies import Body
+from betahat_service.errors import damaged_dataset
 from betahat_service.operations.mandates import Created, Mandate, WaitingClient
 from betahat_service.operations.pages import as_page
 from betahat_service.schemas.datasets import UploadQuery
 from betahat_service.service import Service
 from betahat_service.storage import datasets
+from betahat_service.storage.blobs import checksum
 from betahat_service.storage.catalog import new_id
 from betahat_service.storage.datasets import dataset_file, dataset_key
 from betahat_service.tasks.datasets import Written, convert, write_csv
@@ -22,7 +24,7 @@ async def upload(service: Service, body: Body, query: UploadQuery) -> Created:
         await body.save(received)
         client = WaitingClient(service.executor, body)
         work = partial(convert, received, table, query, service.settings.max_upload_size)
-        return await asyncio.to_thread(store, service, await client.run(work), client)
+        return await service.database.on_writer(store, service, await client.run(work), client)
 
 
 def store(service: Service, written: Written, mandate: Mandate) -> Created:
@@ -54,9 +56,16 @@ def page(service: Service, *, name: str | None, cursor: int | None, limit: int) 
         return as_page(found, limit)
 
 
-def as_parquet(service: Service, dataset_id: str) -> BinaryIO:
-    with dataset_file(service.blobs, dataset_id) as path:
-        return path.open("rb")
+async def as_parquet(service: Service, dataset_id: str) -> BinaryIO:
+    def verified() -> BinaryIO:
+        with service.database.reading() as connection:
+            expected = datasets.checksum_of(connection, dataset_id)
+        with dataset_file(service.blobs, dataset_id) as path:
+            if checksum(path) != expected:
+                raise damaged_dataset(dataset_id)
+            return path.open("rb")
+
+    return await asyncio.to_thread(verified)
 
 
 async def as_csv(service: Service, dataset_id: str) -> BinaryIO:
@@ -67,7 +76,6 @@ async def as_csv(service: Service, dataset_id: str) -> BinaryIO:
         return download.open("rb")
 
 
-def delete(service: Service, dataset_id: str) -> None:
-    with service.database.writing() as connection:
-        datasets.remove_dataset(connection, dataset_id)
-    service.blobs.delete(dataset_key(dataset_id))
+async def delete(service: Service, dataset_id: str) -> None:
+    await service.database.write(partial(datasets.remove_dataset, dataset_id=dataset_id))
+    await asyncio.to_thread(service.blobs.delete, dataset_key(dataset_id))

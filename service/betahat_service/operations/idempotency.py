@@ -3,14 +3,14 @@
 import asyncio
 import secrets
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Row
 
-from betahat_service.bodies import Body
+from betahat_service.bodies import INLINE_BYTES, Body
 from betahat_service.errors import KeyReusedError, ServiceError
 from betahat_service.operations.mandates import (
     Created,
@@ -30,18 +30,38 @@ _POLL_SECONDS = 0.1
 
 async def once(
     service: Service,
-    create: Callable[[Mandate], Awaitable[Created]],
+    body: Body,
+    create: Callable[[Path, Mandate], Awaitable[Created]],
     *,
     key: str | None,
     kind: str,
+    needs_place: bool = True,
+) -> Created:
+    """`create` gets the body as a file, in a folder of its own.
+
+    With a key, only a large body on its way in, and the work itself, take a place in the queue. So
+    retries neither fill it nor are turned away by it.
+    """
+    if key is not None:
+        needs_place = await body.read_if_under(INLINE_BYTES) is None
+    async with service.executor.folder() as folder:
+        saved = folder / "body.json"
+        with service.executor.place() if needs_place else nullcontext():
+            await body.save(saved)
+            if key is None:
+                return await create(saved, WaitingClient(service.executor, body))
+        fingerprint = f"{kind}:{await asyncio.to_thread(checksum, saved)}"
+        return await _first_answer(service, body, partial(create, saved), key, fingerprint)
+
+
+async def _first_answer(
+    service: Service,
     body: Body,
-    saved: Path,
+    create: Callable[[Mandate], Awaitable[Created]],
+    key: str,
+    fingerprint: str,
 ) -> Created:
     """A retry waits for the request before it, and does the work itself if that fails or dies."""
-    if key is None:
-        return await create(WaitingClient(service.executor, body))
-
-    fingerprint = f"{kind}:{await asyncio.to_thread(checksum, saved)}"
     while True:
         holder = _KeyHolder(service, key)
         claim = await service.database.write(partial(holder.claim, fingerprint=fingerprint))
@@ -88,7 +108,8 @@ class _KeyHolder(Mandate):
             raise
 
     async def run(self, work: Callable[[], T]) -> T:
-        return await self._lease.while_held(self._service.executor.run(work))
+        with self._service.executor.place():
+            return await self._lease.while_held(self._service.executor.run(work))
 
     def record(self, connection: Connection, created: Created) -> None:
         kept = self._service.settings.job_retention

@@ -21,7 +21,7 @@ from betahat_service.storage.catalog import Entry
 from betahat_service.storage.jobs import Claim, request_key
 from betahat_service.tasks import analysing
 from betahat_service.tasks.datasets import Written
-from betahat_service.tasks.jobs import require_intact, score
+from betahat_service.tasks.jobs import fetch_request, score
 from betahat_service.tasks.requests import read_options
 
 T = TypeVar("T")
@@ -35,7 +35,6 @@ _ALMOST_DONE = 0.99  # 1 means that the result is stored
 class JobAttempt(Mandate):
     def __init__(self, service: Service, claim: Claim) -> None:
         self._service, self._claim = service, claim
-        self._request = service.blobs.path(request_key(claim.id))
         self._progress = 0.0
         self._outcome: dict[str, str | bytes] = {}
         self.lease = Lease(service.database, self._renew)
@@ -66,26 +65,27 @@ class JobAttempt(Mandate):
         self._succeed(connection)
 
     async def _work(self, folder: Path) -> None:
-        service, request, kind = self._service, self._request, self._claim.kind
+        service, claim, request = self._service, self._claim, folder / "request.json"
+        stored, kind = service.blobs.path(request_key(claim.id)), claim.kind
         try:
-            await asyncio.to_thread(require_intact, request, self._claim.checksum)
+            await asyncio.to_thread(fetch_request, stored, claim.checksum, request)
             if kind == "fit":
-                await models.train(service, request, folder, self)
+                await models.train(service, request, self)
             elif kind == "score":
-                await self._score(folder)
+                await self._score(request, folder)
             else:
                 analysis = partial(_ANALYSES[kind], request, service.blobs, service.settings.limits)
                 self._outcome["result"] = await self.run(analysis)
                 await service.database.write(self._succeed)
-        except (DamagedError, FileNotFoundError):
+        except DamagedError:
             if not await service.database.write(self._renew):  # a cancel has taken the request
                 raise LeaseLostError from None
             raise
 
-    async def _score(self, folder: Path) -> None:
+    async def _score(self, saved: Path, folder: Path) -> None:
         service = self._service
         service.blobs.require_room()
-        request = await asyncio.to_thread(read_options, self._request, ScoreRequest)
+        request = await asyncio.to_thread(read_options, saved, ScoreRequest)
 
         async def write_scored(entry: Entry) -> Written:
             async with service.registry.reading(entry) as artifact:
@@ -96,7 +96,7 @@ class JobAttempt(Mandate):
 
         service.registry.changed()  # another worker may just have moved the alias for this job
         written = await service.registry.using(request.model, write_scored)
-        await asyncio.to_thread(datasets.store, service, written, self)
+        await service.database.on_writer(datasets.store, service, written, self)
 
     def _report(self, done: float) -> None:
         self._progress = min(round(done, 5), _ALMOST_DONE)

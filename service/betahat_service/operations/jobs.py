@@ -21,18 +21,18 @@ from betahat_service.tasks.jobs import Checked, check
 async def submit(service: Service, body: Body, idempotency_key: str | None) -> Created:
     """A small request needs no fit process, so it is queued at once however busy they are."""
     is_small = await body.read_if_under(INLINE_BYTES) is not None
-    async with service.executor.folder() if is_small else service.executor.admit() as folder:
-        saved, request = folder / "body.json", folder / "request.json"
-        await body.save(saved)
 
-        async def create(mandate: Mandate) -> Created:
-            work = partial(check, saved, request, service.settings.limits)
-            checked = await (asyncio.to_thread(work) if is_small else mandate.run(work))
-            created = await asyncio.to_thread(_store, service, checked, request, mandate)
-            service.job_added.set()
-            return created
+    async def create(saved: Path, mandate: Mandate) -> Created:
+        request = saved.with_name("request.json")
+        work = partial(check, saved, request, service.settings.limits)
+        checked = await (asyncio.to_thread(work) if is_small else mandate.run(work))
+        created = await service.database.on_writer(_store, service, checked, request, mandate)
+        service.job_added.set()
+        return created
 
-        return await once(service, create, key=idempotency_key, kind="job", body=body, saved=saved)
+    return await once(
+        service, body, create, key=idempotency_key, kind="job", needs_place=not is_small
+    )
 
 
 def _store(service: Service, checked: Checked, request: Path, mandate: Mandate) -> Created:
@@ -73,11 +73,13 @@ def page(
         return as_page(found, limit)
 
 
-def cancel(service: Service, job_id: str) -> bytes:
+async def cancel(service: Service, job_id: str) -> bytes:
     """Whoever runs the job stops it on next renewing the lease, and can store nothing meanwhile."""
-    with service.database.writing() as connection:
-        was_unfinished = jobs.cancel_job(connection, job_id)
-        job = jobs.find_job(connection, job_id)
+
+    def mark(connection: Connection) -> tuple[bool, bytes]:
+        return jobs.cancel_job(connection, job_id), jobs.find_job(connection, job_id)
+
+    was_unfinished, job = await service.database.write(mark)
     if was_unfinished:
-        service.blobs.delete(request_key(job_id))
+        await asyncio.to_thread(service.blobs.delete, request_key(job_id))
     return job

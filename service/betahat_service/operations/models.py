@@ -22,20 +22,17 @@ from betahat_service.tasks.describing import with_coefficients
 
 
 async def fit(service: Service, body: Body, idempotency_key: str | None) -> Created:
-    async with service.executor.admit() as folder:
-        request = folder / "request.json"
-        await body.save(request)
-        create = partial(train, service, request, folder)
-        return await once(
-            service, create, key=idempotency_key, kind="fit", body=body, saved=request
-        )
+    return await once(service, body, partial(train, service), key=idempotency_key, kind="fit")
 
 
-async def train(service: Service, request: Path, folder: Path, mandate: Mandate) -> Created:
+async def train(service: Service, request: Path, mandate: Mandate) -> Created:
+    """The request lies in a folder that is the fit's own."""
     service.blobs.require_room()  # before the work, as well as after it
-    artifact = folder / "model.joblib"
+    artifact = request.with_name("model.joblib")
     work = partial(fitting.fit, request, artifact, service.blobs, service.settings.limits)
-    created = await asyncio.to_thread(_store, service, await mandate.run(work), artifact, mandate)
+    created = await service.database.on_writer(
+        _store, service, await mandate.run(work), artifact, mandate
+    )
     service.registry.changed()
     return created
 

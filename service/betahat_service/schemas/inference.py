@@ -84,6 +84,10 @@ class InferenceRequest(Request):
     """As in a predict request."""
     outputs: list[RequestedOutput] = Field(default_factory=list, max_length=6, fail_fast=True)
     """Default: all that apply."""
+    model_name: str | None = None
+    """Ignored, as is the next: KServe's client sends them, but the path names the model."""
+    model_version: str | None = None
+    """Ignored."""
 
 
 class TensorMetadata(Reply):

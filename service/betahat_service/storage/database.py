@@ -3,7 +3,10 @@
 import asyncio
 import sqlite3
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -18,6 +21,7 @@ from betahat_service.errors import CatalogBusyError, DiskFullError
 T = TypeVar("T")
 
 _BUSY_SECONDS = 30
+_WRITERS = 24
 
 
 class UnusableFolderError(Exception):
@@ -27,6 +31,7 @@ class UnusableFolderError(Exception):
 class Database:
     def __init__(self, path: Path) -> None:
         self._path = path
+        self._writers = ThreadPoolExecutor(_WRITERS, "writer")
         url = URL.create("sqlite", database=str(path))
         # The threads bound the connections, so none of them need wait for one.
         self._engine = create_engine(url, connect_args={"timeout": _BUSY_SECONDS}, max_overflow=-1)
@@ -44,13 +49,18 @@ class Database:
             yield connection
 
     async def write(self, change: Callable[[Connection], T]) -> T:
-        """One transaction, on a thread."""
+        """One transaction, off the event loop."""
 
         def commit() -> T:
             with self.writing() as connection:
                 return change(connection)
 
-        return await asyncio.to_thread(commit)
+        return await self.on_writer(commit)
+
+    async def on_writer(self, function: Callable[..., T], *arguments: object) -> T:
+        """Writers wait for each other on threads of their own, so that no reader waits for them."""
+        call = partial(copy_context().run, function, *arguments)
+        return await asyncio.get_running_loop().run_in_executor(self._writers, call)
 
     def migrate(self) -> None:
         config = _migrations()
@@ -68,6 +78,7 @@ class Database:
                 )
 
     def close(self) -> None:
+        self._writers.shutdown()
         self._engine.dispose()
 
 

@@ -55,6 +55,13 @@ def find_dataset(connection: Connection, dataset_id: str) -> bytes:
     return _document(row)
 
 
+def checksum_of(connection: Connection, dataset_id: str) -> str:
+    query = select(datasets.c.checksum).where(datasets.c.id == dataset_id)
+    if (checksum := connection.scalar(query)) is None:
+        raise not_found(dataset_id)
+    return str(checksum)
+
+
 def list_datasets(
     connection: Connection, *, name: str | None, before: int | None, limit: int
 ) -> Iterator[tuple[int, bytes]]:

@@ -20,6 +20,7 @@ from betahat_service.storage.schema import jobs
 
 State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
+_LAST_MOMENT_SECONDS = 1.5
 _SHOWN = (
     *("id", "kind", "state", "progress", "crashes"),
     *("created_at", "started_at", "finished_at", "model_id", "dataset_id"),
@@ -84,21 +85,30 @@ def next_due(connection: Connection) -> Row[Any] | None:
 
 
 def claim_job(connection: Connection, lease_seconds: float) -> Claim | None:
+    """A lease that has run out is first given a last moment.
+
+    Its holder may only have been kept from the catalog, by a lock or an outage, as this was.
+    """
     if (job := next_due(connection)) is None:
         return None
     was_abandoned = job.state == "running"
+    if was_abandoned and not job.is_overdue:
+        warned = {"is_overdue": True, "due_at": time() + _LAST_MOMENT_SECONDS}
+        connection.execute(update(jobs).where(jobs.c.id == job.id).values(warned))
+        return None
     claim = Claim(job.id, job.kind, job.checksum, job.attempt + 1, job.crashes + was_abandoned)
     connection.execute(
         update(jobs)
         .where(jobs.c.id == claim.id)
         .values(state="running", attempt=claim.attempt, crashes=claim.crashes, progress=0)
-        .values(started_at=now(), due_at=time() + lease_seconds)
+        .values(started_at=now(), due_at=time() + lease_seconds, is_overdue=False)
     )
     return claim
 
 
 def renew_job(connection: Connection, claim: Claim, progress: float, lease_seconds: float) -> bool:
-    return _write(connection, claim, progress=progress, due_at=time() + lease_seconds)
+    renewed = {"due_at": time() + lease_seconds, "is_overdue": False}
+    return _write(connection, claim, progress=progress, **renewed)
 
 
 def requeue_job(connection: Connection, claim: Claim, after_seconds: float = 0) -> bool:

@@ -27,7 +27,10 @@ def artifact_key(model_id: str) -> str:
 
 
 def not_found(ref: str) -> NotFoundError:
-    return NotFoundError(f"There is no model {quote(ref)}. GET /v1/models lists those that exist.")
+    hint = "/v1/models lists those that exist"
+    if "@" in ref:
+        hint = "/v1/names/{name} lists a name's versions and aliases"
+    return NotFoundError(f"There is no model {quote(ref)}. GET {hint}.")
 
 
 def deleted(entry: Entry) -> DeletedError:

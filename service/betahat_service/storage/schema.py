@@ -1,6 +1,7 @@
 """The catalog's tables as they are now. A change here needs a migration."""
 
 from sqlalchemy import (
+    Boolean,
     Column,
     Float,
     ForeignKey,
@@ -68,6 +69,7 @@ jobs = Table(
     Column("attempt", Integer, nullable=False),  # only the latest attempt may write
     Column("crashes", Integer, nullable=False),
     Column("due_at", Float, index=True),  # when anyone may claim it; null once it has ended
+    Column("is_overdue", Boolean),  # whether its lease has already run out once
     Column("created_at", String, nullable=False),
     Column("started_at", String),
     Column("finished_at", String),

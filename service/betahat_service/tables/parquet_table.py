@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from betahat.blocks import LocalBlocks
 from betahat.table import Frame, Label
-from betahat_service.errors import DamagedError
+from betahat_service.errors import damaged_dataset
 from betahat_service.tables.text_cells import Cells
 
 UNNAMED = {b"betahat.unnamed": b"true"}  # the metadata of a field whose name was generated
@@ -67,10 +67,7 @@ class ParquetTable:
         try:
             yield
         except (OSError, pa.ArrowInvalid, UnicodeDecodeError) as error:
-            raise DamagedError(
-                f"The file of dataset {self._dataset_id} is damaged. Restore it from a backup, or "
-                "delete the dataset and upload it again."
-            ) from error
+            raise damaged_dataset(self._dataset_id) from error
 
 
 @dataclass(frozen=True)

@@ -80,8 +80,8 @@ class Inferring(Predicting):
             if len(set(names)) < len(names):
                 raise OptionError("`feature_names` has a name twice. Give each column its own.")
             return tensors.from_matrix(first, names)
-        is_column = first.cells.size == len(first.cells)
-        if others or not inputs or (is_column and Names(inputs).find(first.name) is not None):
+        is_input = first.cells.size == len(first.cells) and Names(inputs).find(first.name)
+        if others or not inputs or first.cells.ndim == 1 or is_input:
             return tensors.from_columns(given)
         table = tensors.from_matrix(first, inputs)
         if len(inputs) > 1:

@@ -1,5 +1,6 @@
 """Checking a job's request before it is queued, and the work that only jobs do."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
@@ -59,13 +60,18 @@ def _unwrap(body: Path, request: Path, limits: Limits) -> str:
             'one of `fit`, `compare`, `bias_variance` and `score`, as in {"fit": {"model": …}}.'
         )
     [(kind, wrapped)] = given.items()
+    if memoryview(wrapped)[0] != ord("{"):
+        raise InvalidRequestError(f"`{kind}` must be an object.", [(kind, "must be an object.")])
     request.write_bytes(wrapped)
     return kind
 
 
-def require_intact(request: Path, expected: str) -> None:
-    if not request.exists() or checksum(request) != expected:
-        raise DamagedError("The job's stored request is missing or damaged. Submit it again.")
+def fetch_request(stored: Path, expected: str, target: Path) -> None:
+    with suppress(FileNotFoundError):
+        target.hardlink_to(stored)
+        if checksum(target) == expected:
+            return
+    raise DamagedError("The job's stored request is missing or damaged. Submit it again.")
 
 
 def score(

@@ -108,7 +108,7 @@ def test_a_classifier_gives_labels_then_probabilities(client, classes, datatype)
         client, **line(model={"type": "logistic"}, y=[classes[k] for k in (0, 0, 1, 0, 0, 1)])
     )
     expected = ok(client.post(f"/v1/models/{model}/predict", json={"X": [[0], [9]]}))
-    response = infer(client, model, [tensor("anything", [0, 9])])
+    response = infer(client, model, [tensor("anything", [[0], [9]])])
     assert outputs(response) == {
         "predictions": classes,
         "probabilities": np.ravel(expected["probabilities"]).tolist(),
@@ -119,6 +119,17 @@ def test_a_classifier_gives_labels_then_probabilities(client, classes, datatype)
         assert [output["datatype"] for output in described] == [datatype, "FP64", datatype]
     picked = infer(client, model, [tensor("x1", [0])], outputs=[{"name": "probabilities"}])
     assert list(outputs(picked)) == ["probabilities"]
+
+
+def test_a_column_of_another_name_does_not_stand_in_for_the_only_input(client):
+    assert 'needs a column "x1"' in error(
+        infer(client, fit_line(client)["id"], [tensor("age", [1])])
+    )
+
+
+def test_kserves_client_may_name_the_model_in_the_body(client, plane):
+    response = infer(client, plane, [tensor("X", [[1, 2]])], id="1", model_name="plane")
+    assert outputs(response)["predictions"] == pytest.approx([1])
 
 
 def test_versions_and_aliases(client):
@@ -177,7 +188,7 @@ def test_binary_tensors(client, mixed):
         ([tensor("X", [1, 2, 3], shape=[2, 2])], {}, "has 3 values"),
         ([tensor("X", [[1, 2, 3], [4]], shape=[2, 2])], {}, "do not have the shape"),
         ([tensor("X", [[1, 2], [3, 4], [5, 6]], shape=[2, 3])], {}, "do not have the shape"),
-        ([tensor("X", [1, 2])], {}, "needs [rows, 2]"),
+        ([tensor("X", [[1], [2]])], {}, "needs [rows, 2]"),
         ([tensor("X", [], shape=[0, 2])], {}, "empty"),
         ([tensor("X", [["1", "2"]])], {}, "`inputs[0].data[0][0]` is text"),
         ([tensor("X", [["1", "2"]], "BYTES")], {}, "x1"),

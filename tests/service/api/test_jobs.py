@@ -47,7 +47,7 @@ def test_a_failed_job_holds_the_problem_that_a_request_would_get(client):
         ({}, 422, "exactly one of"),
         (line(), 422, '"model", "X", "y"'),
         ({"fit": line(), "compare": examples.ANALYSIS}, 422, "exactly one of"),
-        ({"fit": []}, 422, "In `fit`"),
+        ({"fit": []}, 422, "`fit` must be an object"),
         ({"fit": line(model={"type": "ridge", "alpha": 1})}, 422, "Use `penalty`"),
         ({"fit": line(X=None, y=None)}, 422, "has no table"),
         ({"fit": line(X=None, y=None, dataset_id="d_gone")}, 404, "d_gone"),

@@ -91,6 +91,7 @@ def test_a_steady_sender_a_patient_waiter_and_a_steady_reader_stay(server):
     time.sleep(2.2)
     process.resume()
     with connection, connection.makefile("rb") as reply:
-        parts = [(reply.read(2**20), time.sleep(0.2))[0] for _ in range(12)]
+        # Slowly enough that only the kernel's buffer moves.
+        parts = [(reply.read(2**16), time.sleep(0.2))[0] for _ in range(16)]
         received = b"".join([*parts, reply.read()])
     assert len(json.loads(received.partition(b"\r\n\r\n")[2])["predictions"]) == 700_000

@@ -112,6 +112,7 @@ def test_a_damaged_dataset_gives_no_wrong_numbers_until_it_is_restored(folder):
             for response in (
                 server.client.post(path, json={"dataset_id": dataset.stem}),
                 server.client.get(f"/v1/datasets/{dataset.stem}/download"),
+                server.client.get(f"/v1/datasets/{dataset.stem}/download?format=parquet"),
             ):
                 assert f"dataset {dataset.stem} is damaged" in refused(response, 500)
             dataset.write_bytes(intact)

@@ -169,6 +169,18 @@ def test_interrupting_a_fit_cancels_its_job(betahat, server, client, tmp_path):
     betahat("cancel", ahead["id"])
 
 
+def test_waiting_outlasts_a_restart(tmp_path):
+    with Server(tmp_path / "data", fit_processes=1, job_slots=0) as server:
+        job = submit(server.client, {"fit": line()})
+        command = [BETAHAT, "wait", job["id"]]
+        waiting = subprocess.Popen(command, env=environment(server), stdout=subprocess.PIPE)
+        wait_until(lambda: metric(server.client, "betahat_requests_total", route="/v1/jobs/{id}"))
+        server.stop()
+        del server.environment["BETAHAT_JOB_SLOTS"]
+        server.start()
+        assert b"succeeded" in waiting.communicate()[0]
+
+
 def read_until_closed(descriptor):
     shown = b""
     with os.fdopen(descriptor, "rb", buffering=0) as screen, suppress(OSError):

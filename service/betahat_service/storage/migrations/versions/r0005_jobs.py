@@ -19,6 +19,7 @@ def upgrade() -> None:
         sa.Column("attempt", sa.Integer, nullable=False),
         sa.Column("crashes", sa.Integer, nullable=False),
         sa.Column("due_at", sa.Float, index=True),
+        sa.Column("is_overdue", sa.Boolean),
         sa.Column("created_at", sa.String, nullable=False),
         sa.Column("started_at", sa.String),
         sa.Column("finished_at", sa.String),

@@ -1,0 +1,25 @@
+"""Runs uvicorn as `uvicorn.run` does, but a server that is stopping refuses connections."""
+
+import sys
+from contextlib import suppress
+
+from uvicorn import Config, Server
+from uvicorn.supervisors import Multiprocess
+
+
+class _Supervisor(Multiprocess):
+    def terminate_all(self) -> None:
+        for listener in self.sockets:  # or the kernel would take connections that nobody answers
+            listener.close()
+        super().terminate_all()
+
+
+def run_workers(config: Config) -> None:
+    with suppress(KeyboardInterrupt):
+        if config.workers > 1:
+            _Supervisor(config, [config.bind_socket()]).run()
+            return
+        server = Server(config)
+        server.run()
+        if not server.started:
+            sys.exit(1)
