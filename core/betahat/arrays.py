@@ -1,6 +1,6 @@
 """Names for the arrays that the core passes around, and products that numpy lacks."""
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,3 +26,10 @@ def row_norms(matrix: Floats) -> Floats:
     sizes = np.abs(matrix).max(axis=1, initial=np.finfo(float).tiny)
     norms: Floats = sizes * np.linalg.norm(matrix / sizes[:, None], axis=1)
     return norms
+
+
+def tally_by(keys: NDArray[Any], amounts: Floats) -> tuple[NDArray[Any], Floats]:
+    """The distinct keys in order, and each one's sum of the rows of `amounts`."""
+    distinct, which = np.unique(keys, return_inverse=True)
+    sums = [np.bincount(which, column, len(distinct)) for column in amounts.T]
+    return distinct, np.column_stack(sums).astype(np.float64, copy=False)

@@ -20,7 +20,14 @@ Parts = TypeVar("Parts", bound=tuple[Any, ...])
 
 
 class Blocks(Protocol[B_co]):
-    """Blocks of rows that can be read any number of times."""
+    """Blocks of rows that can be read any number of times.
+
+    The functions that it is given may run in other processes, so they must change nothing there.
+    """
+
+    @property
+    def come_from_memory(self) -> bool:
+        """Whether these, or the blocks that they are made from, are cached."""
 
     def flat_map(self, transform: Callable[[B_co], Iterable[S]]) -> "Blocks[S]":
         """Replaces each block with any number of others, lazily."""
@@ -37,19 +44,26 @@ class LocalBlocks(Blocks[B_co]):
     """Blocks that this process reads one after another."""
 
     read: Callable[[], Iterable[B_co]]
+    come_from_memory: bool = False
 
     def flat_map(self, transform: Callable[[B_co], Iterable[S]]) -> Blocks[S]:
-        return LocalBlocks(lambda: (part for block in self.read() for part in transform(block)))
+        return LocalBlocks(
+            lambda: (part for block in self.read() for part in transform(block)),
+            self.come_from_memory,
+        )
 
     def reduce(self, summarise: Callable[[B_co], S], merge: Callable[[S, S], S]) -> S:
-        blocks = iter(self.read())
-        for first in blocks:
-            return reduce(merge, map(summarise, blocks), summarise(first))
-        raise DataError("The table has no usable rows. Send at least one.")
+        return merged(map(summarise, self.read()), merge)
 
     def cached(self) -> Blocks[B_co]:
         blocks = list(self.read())
-        return LocalBlocks(lambda: blocks)
+        return LocalBlocks(lambda: blocks, come_from_memory=True)
+
+
+def merged(summaries: Iterator[S], merge: Callable[[S, S], S]) -> S:
+    for first in summaries:
+        return reduce(merge, summaries, first)
+    raise DataError("The table has no usable rows. Send at least one.")
 
 
 def mapped(blocks: Blocks[B], transform: Callable[[B], S]) -> Blocks[S]:

@@ -1,6 +1,7 @@
 """How well a stored model predicts a labelled table."""
 
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from betahat.metrics import Scored, classification_metrics, regression_metrics
 from betahat.model import Model
 from betahat.prediction import decision_at, finite, weights_column
 from betahat.table import Frame, Table
+
+_FLOATS_A_RANKED_ROW = 60  # sorting takes about 12, and as a cache does, gets a fifth of the memory
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,8 @@ def evaluate(
     if not classes:
         metrics = regression_metrics(scored, model.fit.family)
         return Evaluation(n_rows, n_sent - n_rows, metrics, None)
-    return Evaluation(n_rows, n_sent - n_rows, *classification_metrics(scored, decision))
+    slices = ceil(8 * _FLOATS_A_RANKED_ROW * n_rows / limits.memory_bytes)
+    return Evaluation(n_rows, n_sent - n_rows, *classification_metrics(scored, decision, slices))
 
 
 def _target(model: Model, frame: Frame) -> Floats:

@@ -23,6 +23,10 @@ class Limits:
         """Caches blocks of this total size, if that leaves most of the memory to the solver."""
         return blocks.cached() if self.fits(5 * floats) else blocks
 
+    def keep_beside(self, blocks: Blocks[B], floats: float) -> Blocks[B]:
+        """For blocks that add so much to those they come from, and would keep those alive too."""
+        return self.keep(blocks, floats) if blocks.come_from_memory else blocks
+
     def require_memory(self, floats: float, work: str, remedy: str) -> None:
         if not self.fits(floats):
             raise LimitError(

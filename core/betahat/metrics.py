@@ -1,11 +1,14 @@
 """Weighted measures of how well predictions match a target."""
 
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
-from betahat.arrays import Floats, Ints
-from betahat.blocks import Blocks, gather, total
+from betahat.arrays import Floats, Ints, tally_by
+from betahat.blocks import Blocks, gather, mapped, total
+from betahat.design.samples import Sample
 from betahat.families import Family
 from betahat.results import Decision
 
@@ -74,26 +77,40 @@ def mean_losses(scored: Blocks[Scored]) -> dict[str, float]:
     return {"log_loss": totals[1] / totals[0], "brier": totals[2] / totals[0]}
 
 
-def area_under_curve(scored: Blocks[Scored]) -> float:
-    """With over two classes, the mean of each against the rest, of those that occur."""
-    y, probabilities, weights = gather(scored, lambda b: (b.y, b.predicted, b.weights))
-    present = np.unique(y).astype(np.intp)
-    if len(present) < 2:
-        return np.nan
+def area_under_curve(scored: Blocks[Scored], present: Ints, slices: int) -> float:
+    """With over two classes, the mean of each against the rest, of those that are `present`.
+
+    It needs the rows in order, so it takes them in slices by score, a pass each.
+    """
 
     def against_rest(position: int) -> float:
-        _, ranks = np.unique(probabilities[:, position], return_inverse=True)
-        hits = np.bincount(ranks, weights * (y == position))
-        others = np.bincount(ranks, weights * (y != position))
-        return float(hits @ (np.cumsum(others) - others / 2) / (hits.sum() * others.sum()))
+        scores = Sample(mapped(scored, lambda b: (b.predicted[:, position], np.ones(len(b.y)))))
+        cuts = scores.quantiles(np.arange(1, slices) / slices) if slices > 1 else np.empty(0)
+        area = all_hits = all_others = 0.0
+        for low, high in pairwise([-np.inf, *np.unique(cuts), np.inf]):
+            hits, others = tally_by(*gather(scored, partial(_by_score, position, low, high)))[1].T
+            area += float(hits @ (all_others + np.cumsum(others) - others / 2))
+            all_hits, all_others = all_hits + hits.sum(), all_others + others.sum()
+        return area / (all_hits * all_others)
 
-    judged = present[1:] if probabilities.shape[1] == 2 else present
-    return float(np.mean([against_rest(position) for position in judged]))
+    return float(np.mean([against_rest(position) for position in present]))
+
+
+def _by_score(position: int, low: float, high: float, block: Scored) -> tuple[Floats, Floats]:
+    """The distinct scores in a slice, with the weight of the class and of the others at each."""
+    scores = block.predicted[:, position]
+    inside = (scores > low) & (scores <= high)
+    is_hit, weights = block.y[inside] == position, block.weights[inside]
+    return tally_by(scores[inside], np.column_stack([weights * is_hit, weights * ~is_hit]))
 
 
 def classification_metrics(
-    scored: Blocks[Scored], decision: Decision
+    scored: Blocks[Scored], decision: Decision, slices: int = 1
 ) -> tuple[dict[str, float], Floats]:
+    """Only one in `slices` of the rows is in memory at a time."""
     confusion = confusion_matrix(scored, decision)
+    present, auc = np.flatnonzero(confusion.sum(axis=1)), np.nan
+    if len(present) > 1:
+        auc = area_under_curve(scored, present[1:] if len(confusion) == 2 else present, slices)
     accuracy = float(confusion.trace() / confusion.sum())
-    return {"accuracy": accuracy, **mean_losses(scored), "auc": area_under_curve(scored)}, confusion
+    return {"accuracy": accuracy, **mean_losses(scored), "auc": auc}, confusion

@@ -63,15 +63,15 @@ def train(
 ) -> Model:
     if conformal and estimator.needs.task != "regression":
         raise OptionError("`conformal` is for regressions. Leave it out.", "conformal")
-    with progress.stage(0, 0.15):
+    with progress.stage(0, 0.15, passes=5):
         learned = learn_design(table, roles, estimator.needs, limits)
     design = learned.design
     estimator.admit(design)
-    with progress.stage(0.15, 0.5 if conformal else 0.9):
+    with progress.stage(0.15, 0.5 if conformal else 0.9, passes=4):
         fit = estimator.fit(design)
     with progress.stage(0.5 if conformal else 0.9, 0.9):
         intervals = _calibrate(estimator, design, fit) if conformal else None
-    with progress.stage(0.9, 1):
+    with progress.stage(0.9, 1, passes=8):
         fitted = fitted_rows(design, fit)
         fit = replace(
             fit, statistics=_goodness(design, fit, fitted) | fit.statistics, held_out=None

@@ -64,7 +64,7 @@ def fitted_rows(design: Design, fit: Fit) -> Blocks[Fitted]:
         return Fitted(batch, scored, signs * sizes)
 
     floats = design.size.rows * (design.width + len(design.classes) + 2)
-    return design.limits.keep(mapped(design.batches, score), floats)
+    return design.limits.keep_beside(mapped(design.batches, score), floats)
 
 
 def record(design: Design, fit: Fit, fitted: Blocks[Fitted], *, keep_sample: bool) -> Record:

@@ -4,11 +4,13 @@ ServiceError
 ├── MalformedBodyError   400
 ├── UnauthorizedError    401
 ├── ForbiddenError       403
-│   └── CrossOriginError
+│   ├── CrossOriginError
+│   └── OutsideRootsError
 ├── NotFoundError        404
 │   └── DeletedError
 ├── StalledError         408
 ├── AliasedError         409
+├── ChangedError         409
 ├── TooLargeError        413
 ├── UnknownEncodingError 415
 ├── InvalidRequestError  422
@@ -17,7 +19,11 @@ ServiceError
 ├── HungUpError          499
 ├── DamagedError         500
 ├── WorkerLostError      503
-├── CatalogBusyError     503
+├── OutageError          503
+│   ├── CatalogBusyError
+│   ├── CatalogDownError
+│   ├── StorageDownError
+│   └── ClusterDownError
 ├── NotReadyError        503
 └── DiskFullError        507
 """
@@ -52,6 +58,10 @@ class CrossOriginError(ForbiddenError):
     code = "cross_origin"
 
 
+class OutsideRootsError(ForbiddenError):
+    code = "outside_import_roots"
+
+
 class NotFoundError(ServiceError):
     status, code = 404, "not_found"
 
@@ -66,6 +76,10 @@ class StalledError(ServiceError):
 
 class AliasedError(ServiceError):
     status, code = 409, "model_aliased"
+
+
+class ChangedError(ServiceError):
+    status, code = 409, "dataset_changed"
 
 
 class TooLargeError(ServiceError):
@@ -102,8 +116,26 @@ class WorkerLostError(ServiceError):
     status, code = 503, "worker_lost"
 
 
-class CatalogBusyError(ServiceError):
-    status, code = 503, "catalog_busy"
+class OutageError(ServiceError):
+    """No fault of the request, which may succeed later."""
+
+    status = 503
+
+
+class CatalogBusyError(OutageError):
+    code = "catalog_busy"
+
+
+class CatalogDownError(OutageError):
+    code = "catalog_unavailable"
+
+
+class StorageDownError(OutageError):
+    code = "storage_unavailable"
+
+
+class ClusterDownError(OutageError):
+    code = "cluster_unavailable"
 
 
 class NotReadyError(ServiceError):

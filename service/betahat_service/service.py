@@ -3,8 +3,9 @@
 import asyncio
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
@@ -13,12 +14,15 @@ from betahat_service.execution.worker import Bounds, TimeLimit
 from betahat_service.settings import Settings
 from betahat_service.storage.blobs import Blobs
 from betahat_service.storage.database import Database
-from betahat_service.storage.folder import open_database
+from betahat_service.storage.import_roots import ImportRoots
+from betahat_service.storage.opening import open_storage
 from betahat_service.storage.registry import Registry
+from betahat_service.tasks.workspace import Workspace
 
 _TASK_MODULES = [
     f"betahat_service.tasks.{name}" for name in ("analysing", "inferring", "inspecting", "jobs")
 ]
+_CLUSTER_MODULE = "betahat_service.execution.cluster"
 _THREADS = 32  # so that writers, who wait for each other, leave some for predictions' look-ups
 
 
@@ -31,21 +35,24 @@ class Service:
     executor: Executor
     job_added: asyncio.Event = field(default_factory=asyncio.Event)
 
+    def workspace(self, folder: Path) -> Workspace:
+        roots = ImportRoots(self.settings.import_roots)
+        return Workspace(folder, self.blobs, roots, self.settings.dask_address)
+
 
 @asynccontextmanager
 async def running(settings: Settings) -> AsyncIterator[Service]:
     threadpool_limits(1)  # small predictions gain nothing from threads
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
     root = settings.data_dir.resolve()
-    with closing(open_database(root)) as database:
-        blobs = Blobs(root, settings.disk_reserve)
+    with open_storage(settings) as (database, blobs):
         executor = Executor(
             root / "scratch",
             processes=settings.fit_processes,
             queue_size=settings.queue_size,
             bounds=Bounds(settings.process_memory, settings.threads_per_fit),
             time_limit=TimeLimit(settings.time_limit, "BETAHAT_TIME_LIMIT"),
-            preload=_TASK_MODULES,
+            preload=_TASK_MODULES + ([_CLUSTER_MODULE] if settings.dask_address else []),
         )
         try:
             registry = Registry(database, blobs, settings.cache_size)

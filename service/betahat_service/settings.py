@@ -3,6 +3,7 @@
 import os
 import re
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -15,6 +16,7 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     SecretStr,
+    field_validator,
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
@@ -39,6 +41,25 @@ def _origin(origin: str) -> str:
     return re.sub(r"^(http:.*):80$|^(https:.*):443$", r"\1\2", origin.lower().removesuffix("/"))
 
 
+def _s3_url(url: str) -> str:
+    if not re.fullmatch(r"s3://[\w.-]+(/[^/]+)*/?", url):
+        raise ValueError("must be like s3://bucket/prefix")
+    _require_extra("s3", "obstore")
+    return url
+
+
+def _root(root: str) -> str:
+    if "://" not in root:
+        return str(Path(root).absolute())
+    return root if root.startswith("file:///") else _s3_url(root)
+
+
+def _require_extra(extra: str, module: str) -> None:
+    if find_spec(module) is None:
+        raise ValueError(f"needs more packages. Install betahat[{extra}]")
+
+
+_Root = Annotated[str, AfterValidator(_root)]
 _Keys = Annotated[tuple[SecretStr, ...], NoDecode, BeforeValidator(_split)]
 _Origin = Annotated[str, AfterValidator(_origin)]
 _LogLevel = Literal["debug", "info", "warning", "error"]
@@ -55,6 +76,11 @@ class Settings(BaseSettings):
     workers: PositiveInt = 1
     log_level: Annotated[_LogLevel, BeforeValidator(str.lower)] = "info"
     disk_reserve: ByteSize | None = None  # by default, `Blobs` picks one that suits the disk
+
+    database_url: SecretStr | None = None
+    storage_url: str | None = None
+    dask_address: str | None = None
+    import_roots: Annotated[tuple[_Root, ...], NoDecode, BeforeValidator(_split)] = ()
 
     api_keys: _Keys = ()
     predict_keys: _Keys = ()
@@ -85,6 +111,33 @@ class Settings(BaseSettings):
     max_members: PositiveInt = Limits.members
     max_ensemble_depth: PositiveInt = Limits.ensemble_depth
     max_analysis_fits: PositiveInt = Limits.analysis_fits
+
+    @field_validator("database_url")
+    @classmethod
+    def _is_postgres(cls, url: SecretStr | None) -> SecretStr | None:
+        if url is not None:
+            if not re.match(r"postgres(ql)?(\+psycopg)?://", url.get_secret_value()):
+                raise ValueError("must be like postgresql://user:password@host:5432/database")
+            _require_extra("postgres", "psycopg")
+        return url
+
+    @field_validator("storage_url")
+    @classmethod
+    def _is_s3(cls, url: str | None) -> str | None:
+        return url and _s3_url(url)
+
+    @field_validator("dask_address")
+    @classmethod
+    def _has_dask(cls, address: str | None) -> str | None:
+        if address is not None:
+            if not re.fullmatch(r"((tcp|tls)://)?[^/\s]+:[0-9]+", address):
+                raise ValueError("must be like tcp://host:8786")
+            _require_extra("dask", "distributed")
+        return address
+
+    @property
+    def is_embedded(self) -> bool:
+        return self.database_url is None and self.storage_url is None
 
     @cached_property
     def limits(self) -> Limits:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from betahat_service.storage.artifacts import Artifact, write_artifact
-from betahat_service.storage.blobs import checksum
+from betahat_service.storage.files import LocalFile, checksum
 from tests.contract.cases import EVERY, FORMULA, without
 from tests.contract.outcomes import assert_same_model
 from tests.fitting import fit, predictions
@@ -30,7 +30,7 @@ def served(client, model, table):
 def test_a_stored_model_predicts_as_the_fresh_one(case, tmp_path):
     fresh, new, path = fit(case.spec, case.rows(), formula=FORMULA), case.new_rows(), tmp_path / "m"
     write_artifact(fresh, path)
-    stored = Artifact("m_1", path, checksum(path)).load().model
+    stored = Artifact("m_1", LocalFile(path), checksum(path)).load().model
     assert_same_model(stored, fresh, new)
     np.testing.assert_allclose(predictions(stored, new), predictions(fresh, new), rtol=1e-11)
 

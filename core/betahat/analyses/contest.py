@@ -17,6 +17,8 @@ from betahat.notices import Notice
 from betahat.protocols import Estimator, n_fits
 from betahat.table import Frame, Table
 
+_FLOATS_A_ROW = 10
+
 
 @dataclass(frozen=True)
 class Candidate:
@@ -76,6 +78,11 @@ class Contest:
         cls, candidates: Sequence[Candidate], table: Table, limits: Limits, reserved: Sequence[str]
     ) -> "Contest":
         """Admits all before any is fitted. The `reserved` columns are no default features."""
+        limits.require_memory(
+            _FLOATS_A_ROW * table.n_rows,
+            f"An analysis follows each row, so one of {table.n_rows:,} rows",
+            "Analyse a sample, or fit each candidate and evaluate it.",
+        )
         groups = [column for c in candidates for column in c.estimator.needs.groups]
         subset = Subset(table, np.ones(table.n_rows, np.bool_))
         admitted, targets = [], set()

@@ -47,7 +47,7 @@ class Design:
 
     def on(self, batches: Batches) -> "Design":
         """The same columns over other rows, such as a fold or a resample."""
-        batches = self.limits.keep(batches, self.size.rows * self.width)
+        batches = self.limits.keep_beside(batches, self.size.rows * self.width)
         return replace(self, batches=batches, size=Size.of(batches))
 
     def name(self, coefficients: Bools) -> tuple[str, tuple[str, ...]]:

@@ -13,7 +13,7 @@ from betahat.design.contrasts import learn_encoder
 from betahat.design.design import Design
 from betahat.design.encoder import Encoder
 from betahat.design.inputs import Inputs
-from betahat.design.levels import Levels, labelled, similar_levels
+from betahat.design.levels import Levels, similar_levels
 from betahat.design.magnitudes import check_magnitudes
 from betahat.design.profiles import learn_profiles
 from betahat.design.roles import Casting, Needs, Roles
@@ -24,6 +24,8 @@ from betahat.design.usable_rows import left_out, usable_rows
 from betahat.limits import Limits
 from betahat.notices import Notice
 from betahat.table import Frame, Table
+
+_OTHER_FLOATS_A_ROW = 5  # a batch's numbers, target, weights, copies and offset
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,8 @@ def learn_design(table: Table, roles: Roles, needs: Needs, limits: Limits) -> Le
     target = learn_target(formula.response, needs.task, learner(responses, casting.response_start))
     encoder = learn_encoder(formula, learner(inputs, 0))
     batches = usable.blocks.flat_map(lambda b: _batches(b, casting, encoder, target, groups))
-    batches = limits.keep(batches, size.rows * (encoder.width + len(casting.columns)))
+    floats_a_row = encoder.width + len(casting.columns) + _OTHER_FLOATS_A_ROW
+    batches = limits.keep(batches, size.rows * floats_a_row)
     labels = {name: levels.labels for name, levels in groups.items()}
     design = Design(batches, size, encoder, target, formula.intercept, labels, limits)
     check_magnitudes(design)
@@ -79,7 +82,7 @@ def _batches(
     if not (finite := np.isfinite(y)).all():
         raise undefined(target.label, frame.rows[finite.argmin()])
     codes = {
-        name: groups[name].recode(*labelled(frame, position)).astype(np.int64)
+        name: groups[name].positions_of(frame, position)
         for position, name in enumerate(casting.groups, casting.group_start)
     }
     no_x, no_offset = cells[:, :0], np.zeros(len(y))

@@ -56,6 +56,16 @@ class Levels:
     def position(self, label: Label) -> int | None:
         return self.names.position(spell(label))
 
+    def positions_of(self, frame: Frame, position: int) -> Ints:
+        """For a column of the rows that these levels were learned from, which may be millions."""
+        if position in frame.labels:
+            return self.recode(*labelled(frame, position)).astype(np.int64)
+        return self._numbers.searchsorted(frame.cells[:, position])
+
+    @cached_property
+    def _numbers(self) -> Floats:
+        return np.array(self.labels, np.float64)
+
     def recode(self, labels: Sequence[Label], codes: Floats) -> Floats:
         """Turns a frame's codes into positions among these levels, or UNSEEN. NaN stays."""
         if len(labels) > len(codes):  # a large table's frames share one long list

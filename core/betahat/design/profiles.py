@@ -1,6 +1,5 @@
 """Decides which columns hold levels, and what a model keeps of each column."""
 
-from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +16,8 @@ from betahat.design.transforms import unwrapped
 from betahat.design.usable_rows import UsableRows
 from betahat.errors import DataError, OptionError, quote
 from betahat.limits import Limits
+
+_FLOATS_A_GROUP = 50  # its label and counts, as Python objects
 
 
 class Profiles(NamedTuple):
@@ -35,8 +36,15 @@ def learn_profiles(usable: UsableRows, needs: Needs, limits: Limits) -> Profiles
         categorical.add(casting.response_start)
     # A number that is also a factor is tallied too, since its mean would not be a level.
     tallied = categorical | {at for at, name in features.items() if name in casting.factors}
-    most_levels = dict.fromkeys(tallied, limits.levels) | dict.fromkeys(groups, inf)
+    most_groups = limits.memory_bytes // (8 * _FLOATS_A_GROUP)
+    most_levels = dict.fromkeys(tallied, limits.levels) | dict.fromkeys(groups, most_groups)
     census = Census.of(usable.blocks, most_levels)
+    for position, name in groups.items():
+        limits.require_memory(
+            _FLOATS_A_GROUP * len(census.tallies[position].counts),
+            f"Telling apart over {most_groups:,} values of {quote(name)}",
+            "Use fewer clusters or folds.",
+        )
     for position, name in features.items():
         if position in gaps.text and name not in casting.factors:
             refuse_disguises(name, census.tallies[position].rows_by_text())

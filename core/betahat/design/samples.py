@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from betahat.arrays import Floats
+from betahat.arrays import Floats, tally_by
 from betahat.blocks import Blocks, total
 
 _SIGN = np.uint64(1 << 63)
-_DIGIT_BITS = 16
+_FIRST_BITS = 18  # the sign, the exponent, and a 64th of each power of two
+_MOST_TALLIED = 2**18
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,8 @@ class Sample:
         """The smallest `most` distinct values, and the copies of each."""
 
         def tally(values: Floats, copies: Floats) -> tuple[Floats, Floats]:
-            distinct, counts = _tally(values, copies)
-            return distinct[:most], counts[:most]
+            distinct, counts = tally_by(values, copies[:, None])
+            return distinct[:most], counts[:most, 0]
 
         return self.blocks.reduce(
             lambda block: tally(*block),
@@ -52,38 +53,45 @@ class Sample:
         )
 
     def quantiles(self, probabilities: Floats) -> Floats:
-        """R's default quantiles (type 7)."""
-        last = max(self.size() - 1, 0)
-        below, fraction = np.divmod(last * probabilities, 1)
-        ranks = np.concatenate([below, np.minimum(below + 1, last)])
-        low, high = np.split(self._order_statistics(ranks), 2)
+        """R's default quantiles (type 7).
+
+        By radix selection: each pass settles as many more bits of every value that is sought as a
+        bounded tally allows, which is all the rest once few rows are left in question.
+        """
+        found, unsettled = np.zeros(2 * len(probabilities), np.uint64), 64
+        bits, ranks = _FIRST_BITS, None
+        while unsettled:
+            unsettled -= bits
+            prefixes, counts = self._refinements(np.unique(found), bits, unsettled)
+            before = np.append(0, np.cumsum(counts[:, 0]))
+            if ranks is None:
+                last = max(before[-1] - 1, 0)
+                below, fraction = np.divmod(last * probabilities, 1)
+                ranks = np.concatenate([below, np.minimum(below + 1, last)])
+            start = np.searchsorted(prefixes >> bits, found, "left")
+            end = np.searchsorted(prefixes >> bits, found, "right") - 1
+            chosen = np.clip(np.searchsorted(before, before[start] + ranks, "right") - 1, 0, end)
+            found, ranks = prefixes[chosen], ranks - (before[chosen] - before[start])
+            buckets = np.unique(chosen)
+            is_few = counts[buckets, 1].sum() <= _MOST_TALLIED
+            affordable = max((_MOST_TALLIED // len(buckets)).bit_length() - 1, 1)
+            bits = unsettled if is_few else min(affordable, unsettled)
+        low, high = np.split(np.where(found & _SIGN, found ^ _SIGN, ~found).view(np.float64), 2)
         between: Floats = low + fraction * (high - low)
         return between
 
-    def _order_statistics(self, ranks: Floats) -> Floats:
-        """Radix selection: each pass settles 16 more bits of every value that is sought."""
-        found = np.zeros(len(ranks), np.uint64)
-        for shift in range(64 - _DIGIT_BITS, -1, -_DIGIT_BITS):
-            prefixes, copies = self._refinements(found, shift)
-            before = np.append(0, np.cumsum(copies))
-            first = np.searchsorted(prefixes >> _DIGIT_BITS, found, "left")
-            last = np.searchsorted(prefixes >> _DIGIT_BITS, found, "right") - 1
-            chosen = np.clip(np.searchsorted(before, before[first] + ranks, "right") - 1, 0, last)
-            found, ranks = prefixes[chosen], ranks - (before[chosen] - before[first])
-        return np.where(found & _SIGN, found ^ _SIGN, ~found).view(np.float64)
+    def _refinements(
+        self, found: NDArray[np.uint64], bits: int, shift: int
+    ) -> tuple[NDArray[Any], Floats]:
+        """The prefixes that are `bits` longer than those found, with their copies and rows."""
 
-    def _refinements(self, found: NDArray[np.uint64], shift: int) -> tuple[NDArray[Any], Floats]:
         def tally(block: tuple[Floats, Floats]) -> tuple[NDArray[Any], Floats]:
-            bits = (block[0] + 0.0).view(np.uint64)  # adding zero turns −0 into 0
-            prefixes = np.where(bits & _SIGN, ~bits, bits | _SIGN) >> shift  # ordered as the floats
-            wanted = np.isin(prefixes >> _DIGIT_BITS, found)
-            return _tally(prefixes[wanted], block[1][wanted])
+            raw = (block[0] + 0.0).view(np.uint64)  # adding zero turns −0 into 0
+            prefixes = np.where(raw & _SIGN, ~raw, raw | _SIGN) >> shift  # ordered as the floats
+            wanted = np.isin(prefixes >> bits, found)
+            copies = block[1][wanted]
+            return tally_by(prefixes[wanted], np.column_stack([copies, np.ones(len(copies))]))
 
         return self.blocks.reduce(
-            tally, lambda a, b: _tally(np.append(a[0], b[0]), np.append(a[1], b[1]))
+            tally, lambda a, b: tally_by(np.append(a[0], b[0]), np.vstack([a[1], b[1]]))
         )
-
-
-def _tally(keys: NDArray[Any], copies: Floats) -> tuple[NDArray[Any], Floats]:
-    distinct, which = np.unique(keys, return_inverse=True)
-    return distinct, np.bincount(which, copies).astype(np.float64)

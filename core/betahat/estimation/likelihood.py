@@ -39,7 +39,7 @@ class Orthonormal:
         triangle = Triangle.of(factor(design.batches, design.intercept))
         basis = triangle.root() * np.sqrt(design.size.weight)
         rotated = mapped(design.batches, lambda batch: replace(batch, x=affine(batch.x, basis)))
-        rotated = design.limits.keep(rotated, design.size.rows * triangle.rank)
+        rotated = design.limits.keep_beside(rotated, design.size.rows * triangle.rank)
         objective = Objective(rotated, design.size.weight, loss, design.limits)
         return cls(design, triangle, basis, objective)
 
@@ -71,11 +71,12 @@ def admit_unpenalised(design: Design, outputs: int) -> None:
 
 
 def maximum_likelihood(design: Design, loss: Loss, inference: Inference) -> Estimate:
-    with progress.stage(0, 0.2):
+    with progress.stage(0, 0.1, passes=1):
         problem = Orthonormal.of(design, loss)
-    with progress.stage(0.2, 0.7):
+    with progress.stage(0.1, 0.6):
         optimum = problem.maximise()
-    return infer(problem, optimum, inference)
+    with progress.stage(0.6, 1, passes=20):
+        return infer(problem, optimum, inference)
 
 
 def infer(

@@ -52,7 +52,7 @@ class Evidence:
     @cached_property
     def rows(self) -> Blocks[WorkingRows]:
         rows = mapped(self.design.batches, self.model.rows)
-        return self.design.limits.keep(rows, self.design.size.rows * (self.model.rank + 7))
+        return self.design.limits.keep_beside(rows, self.design.size.rows * (self.model.rank + 7))
 
     def is_exact(self) -> bool:
         """Whether the residuals are only rounding, and so evidence of nothing."""

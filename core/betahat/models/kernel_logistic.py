@@ -48,7 +48,7 @@ class KernelLogistic:
             nystrom = Nystrom.of(features)
             floats = design.size.rows * len(features.anchors)
             linear = GlmProblem.of(
-                design.limits.keep(nystrom.batches(design.batches), floats),
+                design.limits.keep_beside(nystrom.batches(design.batches), floats),
                 design.size,
                 classes.loss,
                 design.limits,

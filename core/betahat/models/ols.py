@@ -40,7 +40,7 @@ class Ols:
 
     def fit(self, design: Design) -> Fit:
         width = design.width + 1
-        with progress.stage(0, 0.5):
+        with progress.stage(0, 0.2, passes=1):
             solved = least_squares(design.batches, design.intercept, design.size.rows, width)
         df = design.df_residual(solved.triangle.rank)
         variance = solved.rss / df if df > 0 else np.nan
@@ -52,7 +52,8 @@ class Ols:
             covariance = replace(bread, root=solved.root * np.sqrt(variance))
         else:
             covariance = sandwich(design, self.inference, bread, working_scores(model))
-        diagnostics, notices = examine(design, self.inference, solved.triangle, model)
+        with progress.stage(0.2, 1, passes=10):
+            diagnostics, notices = examine(design, self.inference, solved.triangle, model)
         estimates = np.where(solved.triangle.kept, solved.coefficients, np.nan)[None]
         return Fit(
             Linear(solved.coefficients, "identity", covariance, np.sqrt(variance)),

@@ -37,7 +37,7 @@ class Conformal:
                     f"Without row {batch.rows[finite.argmin()]} in the fit, its prediction is out "
                     "of range. Check the row, or leave out `conformal`."
                 )
-            return sizes, batch.copies
+            return sizes, batch.copies.copy()  # a view would keep the whole block
 
         sample = Sample(design.limits.keep(mapped(held_out, scores), 2 * design.size.rows))
         size = max(np.floor(design.size.observations), 1)

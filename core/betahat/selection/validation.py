@@ -147,7 +147,17 @@ class KFold:
 
     @cached_property
     def _moments(self) -> list[Moments]:
-        return [Moments.of(self.folds.held_out(self.design, k)) for k in range(self.folds.count)]
+        """Of each fold, in one pass."""
+
+        def of_batch(batch: Batch) -> dict[int, Moments]:
+            folds = self.folds.of(batch)
+            return {k: Moments.of_batch(batch.take(folds == k)) for k in np.unique(folds).tolist()}
+
+        def merge(left: dict[int, Moments], right: dict[int, Moments]) -> dict[int, Moments]:
+            return left | {k: left[k].merge(new) if k in left else new for k, new in right.items()}
+
+        by_fold = self.design.batches.reduce(of_batch, merge)
+        return [by_fold[fold] for fold in range(self.folds.count)]
 
     def _deviances(
         self, fold: int, problem: Problem, solutions: list[Solution]

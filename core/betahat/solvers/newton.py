@@ -100,7 +100,7 @@ def minimise(
     # Under separation or an exact fit the objective falls to 0, and is no yardstick any more.
     floor = (start.loss + penalty(start.theta.ravel())) / 100
     for iteration in range(1, _MOST_STEPS + 1):
-        with progress.stage(1 - 0.7 ** (iteration - 1), 1 - 0.7**iteration):
+        with progress.stage(1 - 0.7 ** (iteration - 1), 1 - 0.7**iteration, passes=2):
             step, complete = _newton_step(objective, point, penalty)
             before = penalty(point.theta.ravel())
             promise = before - penalty((point.theta + step).ravel()) - np.vdot(point.gradient, step)

@@ -74,7 +74,7 @@ class GlmProblem(OnDesignColumns):
 
         scaled = mapped(batches, lambda batch: replace(batch, x=columns(batch.x)))
         objective = Objective(
-            limits.keep(scaled, size.rows * len(rates)), size.weight, loss, limits
+            limits.keep_beside(scaled, size.rows * len(rates)), size.weight, loss, limits
         )
         theta = np.zeros((loss.outputs, 1 + len(rates)))
         theta[:, :1] = newton.fit_constant(objective, intercept).theta

@@ -1,15 +1,16 @@
-"""Uploading, listing, showing, downloading and deleting datasets."""
+"""Uploading, importing, listing, showing, downloading and deleting datasets."""
 
 from typing import Annotated, Literal
 
 from fastapi import Path, Query, Request, Response
 
-from betahat_service.api.openapi import make_router
+from betahat_service.api.openapi import json_request, make_router
 from betahat_service.api.parameters import DEFAULT_LIMIT, Cursor, Limit
 from betahat_service.api.transport import body_of, reply, reply_created, service_of
+from betahat_service.bodies import INLINE_BYTES
 from betahat_service.errors import InvalidRequestError
 from betahat_service.operations import datasets
-from betahat_service.schemas.datasets import Dataset, DatasetPage, UploadQuery
+from betahat_service.schemas.datasets import Dataset, DatasetPage, ImportRequest, UploadQuery
 
 router = make_router("datasets", "/v1/datasets")
 
@@ -35,7 +36,19 @@ async def upload_dataset(request: Request, query: Annotated[UploadQuery, Query()
     service = service_of(request)
     remedy = "(BETAHAT_MAX_UPLOAD_SIZE). Send fewer rows or columns."
     body = body_of(request, service.settings.max_upload_size, remedy)
-    return reply_created(request, 201, await datasets.upload(service, body, query))
+    return reply_created(request, router, await datasets.upload(service, body, query))
+
+
+@router.post(
+    "/import",
+    status_code=201,
+    response_model=Dataset,
+    openapi_extra=json_request(ImportRequest, folder={"uri": "/mnt/tables/sales"}),
+)
+async def import_dataset(request: Request) -> Response:
+    """Registers Parquet files where they lie. They must not change afterwards."""
+    body = body_of(request, INLINE_BYTES, "for an import. Send a `uri`, and not the file.")
+    return reply_created(request, router, await datasets.import_files(service_of(request), body))
 
 
 @router.get("", response_model=DatasetPage)
@@ -68,15 +81,14 @@ async def download_dataset(
     format: Annotated[Literal["csv", "parquet"] | None, Query(description="Default: csv.")] = None,
 ) -> Response:
     """Gives the table. In CSV, text that a spreadsheet would run gets a leading apostrophe."""
-    if format == "parquet":
-        response = reply(datasets.as_parquet(service_of(request), id), _PARQUET)
-    else:
-        response = reply(await datasets.as_csv(service_of(request), id), _CSV)
-    response.headers["Content-Disposition"] = f'attachment; filename="{id}.{format or "csv"}"'
+    format = format or "csv"
+    file = await datasets.download(service_of(request), id, format)
+    response = reply(file, _PARQUET if format == "parquet" else _CSV)
+    response.headers["Content-Disposition"] = f'attachment; filename="{id}.{format}"'
     return response
 
 
 @router.delete("/{id}", status_code=204)
 def delete_dataset(request: Request, id: DatasetId) -> None:
-    """Deletes a dataset for good. Models fitted to it stay, and work that is reading it goes on."""
+    """Deletes a dataset for good. Models fitted to it stay, and so do imported files."""
     datasets.delete(service_of(request), id)

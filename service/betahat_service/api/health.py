@@ -23,10 +23,9 @@ async def health() -> Health:
 
 
 @router.get("/ready")
-def ready(request: Request) -> Health:
-    """Answers 200 when the catalog can be read, else 503."""
-    monitoring.require_ready(service_of(request))
-    return Health(status="ok")
+async def ready(request: Request) -> Health:
+    """Answers 503 if an embedded catalog cannot be read, and `degraded` if PostgreSQL cannot."""
+    return Health(status=await monitoring.readiness(service_of(request)))
 
 
 @router.get("/metrics", response_class=PlainTextResponse)

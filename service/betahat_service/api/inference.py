@@ -69,9 +69,9 @@ async def server_live() -> ServerLive:
 
 
 @router.get("/health/ready")
-def server_ready(request: Request) -> ServerReady:
-    """Answers 200 when the catalog can be read, else 503."""
-    monitoring.require_ready(service_of(request))
+async def server_ready(request: Request) -> ServerReady:
+    """Answers 200 when `/ready` does."""
+    await monitoring.readiness(service_of(request))
     return ServerReady(ready=True)
 
 

@@ -26,7 +26,7 @@ JobId = Annotated[str, Path(description="A job's ID.")]
 async def submit_job(request: Request, idempotency_key: IdempotencyKey = None) -> Response:
     """Queues a fit, an analysis or the scoring of a dataset. The job survives a crash."""
     job = await jobs.submit(service_of(request), json_body(request), idempotency_key)
-    return reply_created(request, 202, job)
+    return reply_created(request, router, job)
 
 
 @router.get("", response_model=JobPage)

@@ -26,7 +26,7 @@ router = make_router("models", "/v1/models")
 async def fit(request: Request, idempotency_key: IdempotencyKey = None) -> Response:
     """Fits a model to a table and stores it. Once this has answered, the model survives a crash."""
     model = await models.fit(service_of(request), json_body(request), idempotency_key)
-    return reply_created(request, 201, model)
+    return reply_created(request, router, model)
 
 
 @router.get("", response_model=ModelPage)

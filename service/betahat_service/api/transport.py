@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from fastapi import Request, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 from starlette.types import Scope
 
@@ -48,18 +48,17 @@ def json_body(request: Request) -> Body:
 def reply(content: bytes | BinaryIO, media_type: str = JSON) -> Response:
     if isinstance(content, bytes):
         return Response(content, media_type=media_type)
-    length = {"Content-Length": str(os.fstat(content.fileno()).st_size)}
+    length = {"Content-Length": str(content.seek(0, os.SEEK_END))}
+    content.seek(0)
     return StreamingResponse(_chunks(content), headers=length, media_type=media_type)
 
 
-def reply_created(request: Request, status: int, created: Created) -> Response:
-    """The route's path is that of the new thing's collection."""
-    headers = {
-        "Location": f"{request.scope['root_path']}{request.scope['route'].path}/{created.id}"
-    }
+def reply_created(request: Request, collection: APIRouter, created: Created) -> Response:
+    """With the status that the route declares."""
+    headers = {"Location": f"{request.scope['root_path']}{collection.prefix}/{created.id}"}
     if created.is_replay:
         headers["Idempotency-Replayed"] = "true"
-    return Response(created.document, status, headers, JSON)
+    return Response(created.document, request.scope["route"].status_code, headers, JSON)
 
 
 def _chunks(file: BinaryIO) -> Iterator[bytes]:

@@ -2,14 +2,14 @@
 
 import argparse
 import gc
-import logging.config
+import logging
 import signal
 import socket
 import sys
 from ipaddress import ip_address
 from typing import TYPE_CHECKING
 
-from betahat_service.cli.settings import add_flags, read_settings, unknown_variables, using_folder
+from betahat_service.cli.settings import add_flags, read_settings, start_log, using_storage
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
@@ -25,22 +25,20 @@ def _serve(arguments: argparse.Namespace) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     import uvicorn
 
-    from betahat_service.storage.folder import open_database
+    from betahat_service.storage.opening import open_storage
     from betahat_service.telemetry.logs import log, log_config
     from betahat_service.telemetry.shared_folder import sharing_metrics
 
     settings = read_settings(arguments)
-    logging.config.dictConfig(log_config(settings.log_level))
-    for sentence in unknown_variables():
-        log.warning(sentence)
+    start_log(settings)
     if not settings.has_keys and _is_beyond_loopback(settings.host):
         log.critical(  # so that no log level hides it
             f"WARNING: NO AUTHENTICATION. The server listens on {settings.host}, beyond loopback, "
             "with no key. Whoever reaches the port can fit, read and delete every model and "
             "dataset. Set BETAHAT_API_KEYS."
         )
-    with using_folder(settings.data_dir):
-        open_database(settings.data_dir).close()  # once, before the workers would race to make it
+    with using_storage(settings), open_storage(settings):
+        pass  # once, before the workers would race to make it
 
     with sharing_metrics():
         uvicorn.run(

@@ -1,12 +1,12 @@
 """Settings as a command reads them: from its flags and the environment, with plain refusals."""
 
+import logging.config
 import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from betahat_service.client.arguments import CLIENT_VARIABLES
@@ -56,15 +56,35 @@ def unknown_variables() -> Iterator[str]:
             yield "".join([f"{name} is not a setting, and is ignored.", *hints])
 
 
+def start_log(settings: "Settings") -> None:
+    """With what the operator should hear at once."""
+    from betahat_service.telemetry.logs import log, log_config
+
+    logging.config.dictConfig(log_config(settings.log_level))
+    logging.captureWarnings(True)
+    for sentence in unknown_variables():
+        log.warning(sentence)
+    if settings.database_url is not None and settings.storage_url is None:
+        log.warning(
+            "Models stay in the data folder, which every replica and worker must then share. If "
+            "they do not, set BETAHAT_STORAGE_URL."
+        )
+
+
 @contextmanager
-def using_folder(data_dir: Path) -> Iterator[None]:
-    from sqlalchemy.exc import DatabaseError
+def using_storage(settings: "Settings") -> Iterator[None]:
+    """Ends the command with a plain line if the catalog or the files are of no use."""
+    from sqlalchemy.exc import SQLAlchemyError
 
     from betahat_service.errors import ServiceError
-    from betahat_service.storage.database import UnusableFolderError
+    from betahat_service.storage.database import UnusableStorageError
+    from betahat_service.telemetry.logs import cause_of
 
     try:
         yield
-    except (OSError, DatabaseError, ServiceError, UnusableFolderError) as error:
-        cause = getattr(error, "orig", error)
-        sys.exit(f"betahat: cannot use {data_dir} as the data folder: {cause}")
+    except (OSError, SQLAlchemyError, ServiceError, UnusableStorageError) as error:
+        place = f"{settings.data_dir} as the data folder"
+        if not settings.is_embedded:  # the database's URL may hold a password
+            catalog = "PostgreSQL" if settings.database_url else "SQLite"
+            place = f"{catalog} with {settings.storage_url or settings.data_dir}"
+        sys.exit(f"betahat: cannot use {place}: {cause_of(error) or error}")

@@ -169,6 +169,8 @@ def _perform(work: Callable[[], Any], pipe: "Connection[Any, Any]") -> tuple[str
         with progress.reporting_to(report):
             return "result", work()
     except (InputError, ServiceError, OSError) as error:
+        if error.__cause__:  # which pickling would drop
+            error.add_note(str(error.__cause__).partition("\n\n")[0])
         return "error", error
     except MemoryError:
         return "error", _out_of_memory()

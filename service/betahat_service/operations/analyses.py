@@ -7,14 +7,14 @@ from pathlib import Path
 from betahat.limits import Limits
 from betahat_service.bodies import Body
 from betahat_service.service import Service
-from betahat_service.storage.blobs import Blobs
+from betahat_service.tasks.workspace import Workspace
 
 
 async def analyse(
-    service: Service, body: Body, analysis: Callable[[Path, Blobs, Limits], bytes]
+    service: Service, body: Body, analysis: Callable[[Path, Workspace, Limits], bytes]
 ) -> bytes:
     async with service.executor.admit() as folder:
         request = folder / "request.json"
         await body.save(request)
-        work = partial(analysis, request, service.blobs, service.settings.limits)
+        work = partial(analysis, request, service.workspace(folder), service.settings.limits)
         return await body.while_connected(service.executor.run(work))

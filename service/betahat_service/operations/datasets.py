@@ -1,18 +1,20 @@
-"""Storing, listing, downloading and deleting datasets."""
+"""Uploading, importing, listing, downloading and deleting datasets."""
 
 import asyncio
+from contextlib import suppress
 from functools import partial
 from typing import BinaryIO
 
 from betahat_service.bodies import Body
 from betahat_service.operations.mandates import Created, Mandate, WaitingClient
 from betahat_service.operations.pages import as_page
-from betahat_service.schemas.datasets import UploadQuery
+from betahat_service.schemas.datasets import ImportRequest, UploadQuery
 from betahat_service.service import Service
 from betahat_service.storage import datasets
 from betahat_service.storage.catalog import new_id
-from betahat_service.storage.datasets import dataset_file, dataset_key
-from betahat_service.tasks.datasets import Written, convert, write_csv
+from betahat_service.storage.datasets import dataset_key
+from betahat_service.tasks.datasets import Written, convert, register, write_csv, write_parquet
+from betahat_service.tasks.requests import read_options
 
 
 async def upload(service: Service, body: Body, query: UploadQuery) -> Created:
@@ -25,10 +27,19 @@ async def upload(service: Service, body: Body, query: UploadQuery) -> Created:
         return await asyncio.to_thread(store, service, await client.run(work), client)
 
 
+async def import_files(service: Service, body: Body) -> Created:
+    service.blobs.require_room()
+    request = read_options(await body.read(), ImportRequest)
+    async with service.executor.admit() as folder:
+        client = WaitingClient(service.executor, body)
+        written = await client.run(partial(register, request, service.workspace(folder)))
+        return await asyncio.to_thread(store, service, written, client)
+
+
 def store(service: Service, written: Written, mandate: Mandate) -> Created:
     dataset_id = new_id("d")
     with (
-        service.blobs.adding(dataset_key(dataset_id), written.file),
+        service.blobs.adding(dataset_key(dataset_id, written.uri), written.file),
         service.database.writing() as connection,
     ):
         document = datasets.add_dataset(
@@ -37,6 +48,7 @@ def store(service: Service, written: Written, mandate: Mandate) -> Created:
             name=written.name,
             description=written.description,
             checksum=written.checksum,
+            uri=written.uri,
         )
         created = Created(dataset_id, document)
         mandate.record(connection, created)
@@ -54,20 +66,19 @@ def page(service: Service, *, name: str | None, cursor: int | None, limit: int) 
         return as_page(found, limit)
 
 
-def as_parquet(service: Service, dataset_id: str) -> BinaryIO:
-    with dataset_file(service.blobs, dataset_id) as path:
-        return path.open("rb")
-
-
-async def as_csv(service: Service, dataset_id: str) -> BinaryIO:
-    """An open file, whose name is already gone."""
+async def download(service: Service, dataset_id: str, file_format: str) -> BinaryIO:
+    """An open file, whose name may already be gone."""
+    if file_format == "parquet":
+        with suppress(FileNotFoundError):  # an imported one is converted first
+            return await asyncio.to_thread(service.blobs.file(dataset_key(dataset_id)).open)
+    write = write_parquet if file_format == "parquet" else write_csv
     async with service.executor.admit() as folder:
-        download = folder / "table.csv"
-        await service.executor.run(partial(write_csv, service.blobs, dataset_id, download))
-        return download.open("rb")
+        target = folder / "download"
+        await service.executor.run(partial(write, service.workspace(folder), dataset_id, target))
+        return target.open("rb")
 
 
 def delete(service: Service, dataset_id: str) -> None:
     with service.database.writing() as connection:
-        datasets.remove_dataset(connection, dataset_id)
-    service.blobs.delete(dataset_key(dataset_id))
+        key = datasets.remove_dataset(connection, dataset_id)
+    service.blobs.discard(key)

@@ -5,7 +5,7 @@ import errno
 from betahat.errors import InputError
 from betahat_service.errors import DiskFullError, ServiceError
 from betahat_service.schemas.problems import Problem
-from betahat_service.telemetry.logs import log
+from betahat_service.telemetry.logs import cause_of, log
 
 
 def explain(error: Exception) -> Problem:
@@ -15,9 +15,17 @@ def explain(error: Exception) -> Problem:
             return Problem.of(422, code, message, [(location, message)] if location else [])
         case ServiceError():
             if error.status >= 500:
-                log.error(error.message, code=error.code)
+                log.error(error.message, code=error.code, cause=cause_of(error))
             return Problem.of(error.status, error.code, error.message, error.faults)
         case OSError(errno=errno.ENOSPC | errno.EDQUOT | errno.EFBIG):
             return explain(DiskFullError())
     log.error("Unexpected failure", exc_info=error)
     return Problem.of(500, "internal_error", "The server failed. Its log has the cause.")
+
+
+def log_failure(message: str, error: Exception) -> None:
+    """Of work that nobody waits for."""
+    if isinstance(error, ServiceError):
+        log.error(message, code=error.code, cause=cause_of(error) or error.message)
+    else:
+        log.error(message, exc_info=error)

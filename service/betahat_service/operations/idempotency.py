@@ -21,7 +21,7 @@ from betahat_service.operations.mandates import (
 )
 from betahat_service.service import Service
 from betahat_service.storage import idempotency
-from betahat_service.storage.blobs import checksum
+from betahat_service.storage.files import checksum
 
 T = TypeVar("T")
 

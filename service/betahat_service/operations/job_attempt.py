@@ -9,7 +9,7 @@ from typing import Literal, TypeVar
 
 from sqlalchemy import Connection
 
-from betahat_service.errors import CatalogBusyError, DamagedError, WorkerLostError
+from betahat_service.errors import DamagedError, OutageError, WorkerLostError
 from betahat_service.execution.worker import TimeLimit
 from betahat_service.operations import datasets, models
 from betahat_service.operations.failures import explain
@@ -21,7 +21,7 @@ from betahat_service.storage.catalog import Entry
 from betahat_service.storage.jobs import Claim, request_key
 from betahat_service.tasks import analysing
 from betahat_service.tasks.datasets import Written
-from betahat_service.tasks.jobs import require_intact, score
+from betahat_service.tasks.jobs import fetch_request, score
 from betahat_service.tasks.requests import read_options
 
 T = TypeVar("T")
@@ -29,13 +29,13 @@ Outcome = Literal["succeeded", "failed", "crashed", "interrupted"]
 
 _ANALYSES = {"compare": analysing.compare, "bias_variance": analysing.bias_variance}
 _RETRY_SECONDS = 1  # for whatever killed the process to pass
+_OUTAGE_SECONDS = 5
 _ALMOST_DONE = 0.99  # 1 means that the result is stored
 
 
 class JobAttempt(Mandate):
     def __init__(self, service: Service, claim: Claim) -> None:
         self._service, self._claim = service, claim
-        self._request = service.blobs.path(request_key(claim.id))
         self._progress = 0.0
         self._outcome: dict[str, str | bytes] = {}
         self.lease = Lease(service.database, self._renew)
@@ -48,9 +48,14 @@ class JobAttempt(Mandate):
             async with self.lease.renewing(), service.executor.folder() as folder:
                 await self._work(folder)
         except LeaseLostError:  # the server is stopping; or else this matches no row
-            await service.database.write(partial(jobs.requeue_job, claim=claim))
+            await self.lease.write(partial(jobs.requeue_job, claim=claim))
             return "interrupted"
-        except (WorkerLostError, CatalogBusyError) as error:
+        except OutageError as error:  # no fault of the job's, so it waits for as long as it takes
+            explain(error)
+            requeue = partial(jobs.requeue_job, claim=claim, after_seconds=_OUTAGE_SECONDS)
+            await self.lease.write(requeue)
+            return "interrupted"
+        except WorkerLostError as error:
             return await self._crash(error.message)
         except Exception as error:
             return await self._fail(claim, error)
@@ -59,42 +64,45 @@ class JobAttempt(Mandate):
 
     async def run(self, work: Callable[[], T]) -> T:
         limit = TimeLimit(self._service.settings.job_time_limit, "BETAHAT_JOB_TIME_LIMIT")
-        return await self.lease.while_held(self._service.executor.run(work, self._report, limit))
+        result = await self.lease.while_held(self._service.executor.run(work, self._report, limit))
+        await self._require_lease()  # so the result waits here while the catalog is away
+        return result
 
     def record(self, connection: Connection, created: Created) -> None:
         self._outcome["model_id" if self._claim.kind == "fit" else "dataset_id"] = created.id
         self._succeed(connection)
 
     async def _work(self, folder: Path) -> None:
-        service, request, kind = self._service, self._request, self._claim.kind
+        service, claim, request = self._service, self._claim, folder / "request.json"
+        stored, kind = service.blobs.file(request_key(claim.id)), claim.kind
         try:
-            await asyncio.to_thread(require_intact, request, self._claim.checksum)
+            await asyncio.to_thread(fetch_request, stored, claim.checksum, request)
             if kind == "fit":
                 await models.train(service, request, folder, self)
             elif kind == "score":
-                await self._score(folder)
+                await self._score(request, folder)
             else:
-                analysis = partial(_ANALYSES[kind], request, service.blobs, service.settings.limits)
+                workspace = service.workspace(folder)
+                analysis = partial(_ANALYSES[kind], request, workspace, service.settings.limits)
                 self._outcome["result"] = await self.run(analysis)
-                await service.database.write(self._succeed)
-        except (DamagedError, FileNotFoundError):
-            if not await service.database.write(self._renew):  # a cancel has taken the request
-                raise LeaseLostError from None
+                await self.lease.write(self._succeed)
+        except DamagedError:
+            await self._require_lease()  # a cancel may have taken the request
             raise
 
-    async def _score(self, folder: Path) -> None:
-        service = self._service
+    async def _score(self, saved: Path, folder: Path) -> None:
+        service, workspace = self._service, self._service.workspace(folder)
         service.blobs.require_room()
-        request = await asyncio.to_thread(read_options, self._request, ScoreRequest)
+        request = await asyncio.to_thread(read_options, saved, ScoreRequest)
 
         async def write_scored(entry: Entry) -> Written:
             async with service.registry.reading(entry) as artifact:
-                work = partial(score, request, artifact, folder / "table.parquet", service.blobs)
+                work = partial(score, request, artifact, folder / "table.parquet", workspace)
                 written, result = await self.run(work)
             self._outcome.update(model_id=entry.id, result=result)
             return written
 
-        service.registry.changed()  # another worker may just have moved the alias for this job
+        service.registry.changed({request.model: None})  # another worker may just have moved it
         written = await service.registry.using(request.model, write_scored)
         await asyncio.to_thread(datasets.store, service, written, self)
 
@@ -105,6 +113,10 @@ class JobAttempt(Mandate):
         lease_seconds = self._service.settings.job_lease
         return jobs.renew_job(connection, self._claim, self._progress, lease_seconds)
 
+    async def _require_lease(self) -> None:
+        if not await self.lease.write(self._renew):
+            raise LeaseLostError
+
     def _succeed(self, connection: Connection) -> None:
         if not jobs.succeed_job(connection, self._claim, **self._outcome):
             raise LeaseLostError
@@ -114,7 +126,7 @@ class JobAttempt(Mandate):
         if claim.crashes >= self._service.settings.job_attempts:
             return await self._give_up(claim, f"The last time: {cause}")
         requeue = partial(jobs.requeue_job, claim=claim, after_seconds=_RETRY_SECONDS)
-        await self._service.database.write(requeue)
+        await self.lease.write(requeue)
         return "crashed"
 
     async def _give_up(self, claim: Claim, cause: str) -> Outcome:
@@ -124,12 +136,10 @@ class JobAttempt(Mandate):
 
     async def _fail(self, claim: Claim, error: Exception) -> Outcome:
         problem = explain(error).model_dump_json().encode()
-        if not await self._service.database.write(
-            partial(jobs.fail_job, claim=claim, error=problem)
-        ):
+        if not await self.lease.write(partial(jobs.fail_job, claim=claim, error=problem)):
             return "interrupted"
         await self._discard_request()
         return "failed"
 
     async def _discard_request(self) -> None:
-        await asyncio.to_thread(self._service.blobs.delete, request_key(self._claim.id))
+        await asyncio.to_thread(self._service.blobs.discard, request_key(self._claim.id))

@@ -1,10 +1,12 @@
 """Feeds the executor from the catalog's queue of jobs. Each server worker has one runner."""
 
 import asyncio
+from contextlib import suppress
 from functools import partial
 from time import monotonic
 
 from betahat_service.execution.interruptions import pause
+from betahat_service.operations.failures import log_failure
 from betahat_service.operations.job_attempt import JobAttempt
 from betahat_service.service import Service
 from betahat_service.storage import jobs
@@ -13,21 +15,21 @@ from betahat_service.telemetry import logs, metrics
 from betahat_service.telemetry.logs import log
 
 _POLL_SECONDS = 0.5  # for jobs that other workers took in, and for leases that have run out
-_RECOVERY_SECONDS = 5
+_RECOVERY_SECONDS = 3  # after an outage, for those who hold leases to renew them first
 
 
 class JobRunner:
     def __init__(self, service: Service) -> None:
         self._service = service
         self._attempts: set[JobAttempt] = set()
-        self._is_stopping = False
+        self._stopping = asyncio.Event()
         self._slots = [
             asyncio.create_task(self._fill_slot()) for _ in range(service.settings.jobs_at_once)
         ]
 
     async def stop(self) -> None:
         """Running jobs go back to the queue, since one can outlast any period of grace."""
-        self._is_stopping = True
+        self._stopping.set()
         self._service.job_added.set()
         for attempt in self._attempts:
             attempt.lease.give_up()
@@ -35,7 +37,7 @@ class JobRunner:
 
     async def _fill_slot(self) -> None:
         wake = self._service.job_added
-        while not self._is_stopping:
+        while not self._stopping.is_set():
             wake.clear()
             try:
                 if (claim := await self._claim()) is None:
@@ -43,26 +45,34 @@ class JobRunner:
                 else:
                     await asyncio.create_task(self._attempt(claim))  # in a log context of its own
             except Exception as error:  # a claimed job comes back when its lease runs out
-                log.error("The queue of jobs cannot be worked", exc_info=error)
-                await pause(_RECOVERY_SECONDS, until=wake)
+                log_failure("The queue of jobs cannot be worked", error)
+                await self._wait_for_catalog()
+
+    async def _wait_for_catalog(self) -> None:
+        is_back = False
+        while not is_back and not self._stopping.is_set():
+            with suppress(Exception):
+                await asyncio.to_thread(self._is_any_due)
+                is_back = True
+            await pause(_RECOVERY_SECONDS if is_back else _POLL_SECONDS, until=self._stopping)
+
+    def _is_any_due(self) -> bool:
+        with self._service.database.reading() as connection:
+            return jobs.next_due(connection) is not None
 
     async def _claim(self) -> Claim | None:
-        database = self._service.database
-
-        def is_any_due() -> bool:  # asked first, so that an idle server takes no write lock
-            with database.reading() as connection:
-                return jobs.next_due(connection) is not None
-
-        if not await asyncio.to_thread(is_any_due):
+        if not await asyncio.to_thread(self._is_any_due):  # an idle server takes no write lock
             return None
         lease_seconds = self._service.settings.job_lease
-        return await database.write(partial(jobs.claim_job, lease_seconds=lease_seconds))
+        return await self._service.database.write(
+            partial(jobs.claim_job, lease_seconds=lease_seconds)
+        )
 
     async def _attempt(self, claim: Claim) -> None:
         logs.job_id.set(claim.id)
         log.info("Job started", kind=claim.kind, attempt=claim.attempt)
         attempt, start = JobAttempt(self._service, claim), monotonic()
-        if self._is_stopping:
+        if self._stopping.is_set():
             attempt.lease.give_up()
         self._attempts.add(attempt)
         try:

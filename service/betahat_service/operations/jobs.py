@@ -79,5 +79,5 @@ def cancel(service: Service, job_id: str) -> bytes:
         was_unfinished = jobs.cancel_job(connection, job_id)
         job = jobs.find_job(connection, job_id)
     if was_unfinished:
-        service.blobs.delete(request_key(job_id))
+        service.blobs.discard(request_key(job_id))
     return job

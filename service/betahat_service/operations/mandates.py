@@ -9,8 +9,9 @@ from typing import Protocol, TypeVar
 from sqlalchemy import Connection
 
 from betahat_service.bodies import Body
+from betahat_service.errors import OutageError
 from betahat_service.execution.executor import Executor
-from betahat_service.execution.interruptions import unless
+from betahat_service.execution.interruptions import pause, unless
 from betahat_service.storage.database import Database
 from betahat_service.telemetry.logs import log
 
@@ -68,14 +69,28 @@ class Lease:
     async def while_held(self, work: Awaitable[T]) -> T:
         return await unless(self._lost.wait(), work, LeaseLostError())
 
+    async def write(self, change: Callable[[Connection], T]) -> T:
+        """Waits out an outage, rather than lose the work, unless the lease is given up."""
+        while True:
+            try:
+                return await self._database.write(change)
+            except OutageError:
+                if self._lost.is_set():
+                    raise
+            await pause(_RENEWAL_SECONDS, until=self._lost)
+
     def give_up(self) -> None:
         self._lost.set()
 
     async def _renew_until_lost(self) -> None:
+        is_failing = False
         while not self._lost.is_set():
             await asyncio.sleep(_RENEWAL_SECONDS)
             try:
                 if not await self._database.write(self._renew):
                     self.give_up()
+                is_failing = False
             except Exception as error:  # the work goes on: if it is overtaken, it stores nothing
-                log.warning("A lease could not be renewed", cause=str(error))
+                if not is_failing:
+                    log.warning("A lease could not be renewed", cause=str(error))
+                is_failing = True

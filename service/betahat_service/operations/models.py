@@ -34,13 +34,18 @@ async def fit(service: Service, body: Body, idempotency_key: str | None) -> Crea
 async def train(service: Service, request: Path, folder: Path, mandate: Mandate) -> Created:
     service.blobs.require_room()  # before the work, as well as after it
     artifact = folder / "model.joblib"
-    work = partial(fitting.fit, request, artifact, service.blobs, service.settings.limits)
-    created = await asyncio.to_thread(_store, service, await mandate.run(work), artifact, mandate)
-    service.registry.changed()
+    work = partial(
+        fitting.fit, request, artifact, service.workspace(folder), service.settings.limits
+    )
+    trained = await mandate.run(work)
+    entry, created = await asyncio.to_thread(_store, service, trained, artifact, mandate)
+    service.registry.added(entry)
     return created
 
 
-def _store(service: Service, trained: fitting.Trained, artifact: Path, mandate: Mandate) -> Created:
+def _store(
+    service: Service, trained: fitting.Trained, artifact: Path, mandate: Mandate
+) -> tuple[Entry, Created]:
     model_id = catalog.new_id("m")
     with (
         service.blobs.adding(artifact_key(model_id), artifact),
@@ -57,7 +62,7 @@ def _store(service: Service, trained: fitting.Trained, artifact: Path, mandate: 
         summary = with_identity(entry, trained.description)
         created = Created(model_id, with_coefficients(summary, trained.coefficients))
         mandate.record(connection, created)
-    return created
+    return entry, created
 
 
 def page(
@@ -89,5 +94,5 @@ async def delete(service: Service, ref: str) -> None:
         return entry
 
     entry = await service.database.write(remove)
-    await asyncio.to_thread(service.blobs.delete, artifact_key(entry.id))
-    service.registry.changed(entry.id)
+    service.registry.deleted(entry)
+    await asyncio.to_thread(service.blobs.discard, artifact_key(entry.id))

@@ -1,31 +1,48 @@
 """What probes and scrapes ask of a server."""
 
+import asyncio
+from contextlib import suppress
 from typing import get_args
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from betahat_service.errors import NotReadyError
+from betahat_service.errors import NotReadyError, OutageError
 from betahat_service.service import Service
 from betahat_service.storage import schema
 from betahat_service.storage.catalog import count_rows, description_of
 from betahat_service.storage.jobs import State, count_jobs
 from betahat_service.telemetry import metrics
 
+_PROBE_SECONDS = 0.8  # Kubernetes waits one second
 
-def require_ready(service: Service) -> None:
-    try:
-        with service.database.reading() as connection:
-            description_of(connection, "")
-    except SQLAlchemyError:
-        raise NotReadyError("The catalog cannot be read. Check the data folder.") from None
+
+async def readiness(service: Service) -> str:
+    """A replica without its database stays ready: all are alike, and it can still predict."""
+
+    def can_read() -> bool:
+        try:
+            with service.database.reading() as connection:
+                description_of(connection, "")
+        except (SQLAlchemyError, OutageError):
+            return False
+        return True
+
+    if service.database.is_embedded:
+        if await asyncio.to_thread(can_read):
+            return "ok"
+        raise NotReadyError("The catalog cannot be read. Check the data folder.")
+    with suppress(TimeoutError):
+        if await asyncio.wait_for(asyncio.to_thread(can_read), _PROBE_SECONDS):
+            return "ok"
+    return "degraded"
 
 
 def scrape(service: Service) -> bytes:
-    with service.database.reading() as connection:
-        holdings = metrics.Holdings(
+    contents = None
+    with suppress(OutageError), service.database.reading() as connection:
+        contents = metrics.Contents(
             models=count_rows(connection, schema.models),
             datasets=count_rows(connection, schema.datasets),
             jobs={state: count_jobs(connection, state) for state in get_args(State)},
-            free_bytes=service.blobs.free_bytes(),
         )
-    return metrics.exposition(holdings)
+    return metrics.exposition(metrics.Holdings(contents, service.blobs.free_bytes()))

@@ -10,6 +10,7 @@ from betahat_service.errors import InvalidRequestError, NotFoundError
 from betahat_service.schemas.names import Alias, NameVersions
 from betahat_service.service import Service
 from betahat_service.storage import aliases, catalog
+from betahat_service.storage.catalog import Entry
 from betahat_service.storage.registry import not_found
 
 
@@ -28,12 +29,12 @@ async def set_alias(service: Service, name: str, alias: str, version: int) -> Al
             "with a letter."
         )
 
-    def point(connection: Connection) -> Alias:
+    def point(connection: Connection) -> tuple[Entry, Alias]:
         if (entry := catalog.find_model(connection, f"{name}@{version}")) is None:
             raise not_found(f"{name}@{version}")
         previous = catalog.find_model(connection, f"{name}@{alias}")
         aliases.point_alias(connection, name=name, alias=alias, model_id=entry.id)
-        return Alias(
+        return entry, Alias(
             name=name,
             alias=alias,
             version=version,
@@ -41,8 +42,8 @@ async def set_alias(service: Service, name: str, alias: str, version: int) -> Al
             previous_version=None if previous is None else previous.version,
         )
 
-    moved = await service.database.write(point)
-    service.registry.changed()
+    entry, moved = await service.database.write(point)
+    service.registry.changed({f"{name}@{alias}": entry})
     return moved
 
 
@@ -51,4 +52,4 @@ async def delete_alias(service: Service, name: str, alias: str) -> None:
         raise NotFoundError(
             f"{quote(name)} has no alias {quote(alias)}. GET /v1/names/{{name}} lists them."
         )
-    service.registry.changed()
+    service.registry.changed({f"{name}@{alias}": None})

@@ -28,12 +28,13 @@ async def score(service: Service, ref: str, body: Body, read: Reader) -> bytes |
 
     async with service.executor.admit() as folder:
         request, reply = folder / "request.json", folder / "reply.json"
+        workspace = service.workspace(folder)
         await body.save(request)
 
         async def in_worker(entry: Entry) -> None:
             async with registry.reading(entry) as artifact:
                 await service.executor.run(
-                    partial(to_file, read, entry, artifact, request, reply, limits, service.blobs)
+                    partial(to_file, read, entry, artifact, request, reply, limits, workspace)
                 )
 
         await body.while_connected(registry.using(ref, in_worker))

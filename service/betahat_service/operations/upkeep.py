@@ -7,10 +7,11 @@ from contextlib import asynccontextmanager
 from sqlalchemy import Connection
 
 from betahat_service.execution.interruptions import pause
+from betahat_service.operations.failures import log_failure
 from betahat_service.operations.job_runner import JobRunner
 from betahat_service.service import Service
-from betahat_service.storage.folder import sweep
 from betahat_service.storage.idempotency import expire_keys
+from betahat_service.storage.inventory import sweep
 from betahat_service.storage.jobs import expire_jobs
 from betahat_service.telemetry import metrics
 from betahat_service.telemetry.logs import log
@@ -28,7 +29,7 @@ async def upkeep(service: Service) -> AsyncIterator[None]:
             try:
                 await chore(service)
             except Exception as error:
-                log.error("Upkeep failed", exc_info=error)
+                log_failure("Upkeep failed", error)
             await pause(seconds, until=stopping)
 
     runner = JobRunner(service)

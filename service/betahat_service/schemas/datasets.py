@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from betahat_service.schemas.base import Reply
+from betahat_service.schemas.base import Names, Reply, Request
 from betahat_service.schemas.models import ModelWarning
 
 DatasetName = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]*$")]
@@ -52,6 +52,18 @@ class UploadQuery(BaseModel):
         return encoding
 
 
+class ImportRequest(Request):
+    uri: Annotated[str, Field(max_length=4000)]
+    """A Parquet file, or a folder of them, under a root that the operator has listed: a path, a
+    file:/// URL or an s3:// URL."""
+    name: DatasetName | None = None
+    """A label, which need not be unique."""
+    categorical: Names = Field(default_factory=list)
+    """Columns to take as text."""
+    missing_values: Names | None = None
+    """The cells that mean no value, beside null, NaN and empty text. Default: the text NA."""
+
+
 class DatasetColumn(Reply):
     name: str
     kind: str
@@ -64,6 +76,8 @@ class DatasetIdentity(Reply):
 
     id: str
     name: str | None
+    uri: str | None
+    """Where its files lie, if it was imported."""
     created_at: str
     """In UTC, as RFC 3339 writes it."""
 

@@ -1,6 +1,5 @@
 """A model's file: a joblib dump of a format number, JSON and numeric arrays, and nothing else."""
 
-import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 from pickle import UnpicklingError
@@ -14,6 +13,7 @@ from joblib.numpy_pickle import NumpyArrayWrapper, NumpyUnpickler
 from betahat.model import Model
 from betahat.state import from_state, to_state
 from betahat_service.errors import DamagedError
+from betahat_service.storage.files import File, digest
 
 FORMAT = 1
 
@@ -31,14 +31,14 @@ class Artifact:
     """Where a stored model is, in a form that a worker process can be sent."""
 
     model_id: str
-    path: Path
+    file: File
     checksum: str
 
     def load(self) -> Loaded:
         try:
-            with self.path.open("rb") as file:
+            with self.file.open() as file:
                 # joblib would read a flipped bit without a word.
-                if hashlib.file_digest(file, "sha256").hexdigest() != self.checksum:
+                if digest(file) != self.checksum:
                     raise self._damaged("does not match its checksum")
                 file.seek(0)
                 return _read(file)

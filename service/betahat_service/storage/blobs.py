@@ -1,33 +1,40 @@
 """Immutable files under keys such as `models/m_….joblib`, written so that they survive a crash."""
 
-import hashlib
-import os
 import re
 import shutil
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from betahat_service.errors import DiskFullError
+from betahat_service.errors import CatalogDownError, DiskFullError, StorageDownError
 from betahat_service.locks import locked
+from betahat_service.storage.files import File, LocalFile, sync
 
 _RESERVE_BYTES = 64 * 10**6
 
 
-class Blobs:
+class Blobs(ABC):
     def __init__(self, root: Path, reserve: int | None = None) -> None:
-        """`reserve` is the bytes kept free, so that deletes and large predictions still work."""
+        """Files are made under `root`, wherever they end up.
+
+        `reserve` is the bytes kept free there, so that deletes and large predictions still work.
+        """
         self._root, self._reserve = root, reserve
 
+    @abstractmethod
+    def file(self, key: str) -> File: ...
+
+    @abstractmethod
     def put(self, key: str, source: Path) -> None:
-        """Moves a finished file, on the same file system, into place."""
-        path = self.path(key)
-        if not path.parent.exists():
-            path.parent.mkdir(exist_ok=True)
-            sync(self._root)
-        sync(source)
-        source.replace(path)
-        sync(path.parent)
+        """Takes a finished file from under `root`, which may then be gone from there."""
+
+    @abstractmethod
+    def delete(self, key: str) -> None: ...
+
+    @abstractmethod
+    def keys(self, pattern: str, *, only_settled: bool = False) -> Iterator[str]:
+        """A file is settled once nobody can still be about to commit its row."""
 
     @contextmanager
     def adding(self, key: str, source: Path) -> Iterator[None]:
@@ -37,19 +44,16 @@ class Blobs:
             try:
                 self.put(key, source)
                 yield
+            except (CatalogDownError, StorageDownError):
+                raise  # a commit whose answer was lost may have held. If not, the sweep will do
             except BaseException:
-                self.delete(key)
+                self.discard(key)
                 raise
 
-    def is_settled(self, key: str) -> bool:
-        """Whether the file exists, and nobody is adding it."""
-        with suppress(BlockingIOError, FileNotFoundError), locked(self.path(key), wait=False):
-            return True
-        return False
-
-    def keys(self, pattern: str) -> Iterator[str]:
-        found = (f"{path.parent.name}/{path.name}" for path in self._root.glob("*/*"))
-        return filter(re.compile(pattern).fullmatch, found)
+    def discard(self, key: str) -> None:
+        """For a file that has no row, which the sweep will get if this cannot."""
+        with suppress(StorageDownError):
+            self.delete(key)
 
     def free_bytes(self) -> int:
         return shutil.disk_usage(self._root).free
@@ -64,25 +68,35 @@ class Blobs:
                 "free some space."
             )
 
+
+class FolderBlobs(Blobs):
     def path(self, key: str) -> Path:
         return self._root / key
 
-    def delete(self, key: str) -> bool:
-        """Whether there was such a file."""
-        with suppress(FileNotFoundError):
-            self.path(key).unlink()
-            return True
-        return False
+    def file(self, key: str) -> File:
+        return LocalFile(self.path(key))
+
+    def put(self, key: str, source: Path) -> None:
+        path = self.path(key)
+        if not path.parent.exists():
+            path.parent.mkdir(exist_ok=True)
+            sync(self._root)
+        sync(source)
+        source.replace(path)
+        sync(path.parent)
+
+    def delete(self, key: str) -> None:
+        self.path(key).unlink(missing_ok=True)
+
+    def keys(self, pattern: str, *, only_settled: bool = False) -> Iterator[str]:
+        for path in self._root.glob("*/*"):
+            key = f"{path.parent.name}/{path.name}"
+            if re.fullmatch(pattern, key) and (not only_settled or _is_free(path)):
+                yield key
 
 
-def checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+def _is_free(path: Path) -> bool:
+    """Of the lock that `adding` holds."""
+    with suppress(BlockingIOError, FileNotFoundError), locked(path, wait=False):
+        return True
+    return False

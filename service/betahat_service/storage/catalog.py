@@ -6,11 +6,25 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, fields
 from datetime import UTC, datetime
 from time import time
+from typing import Any, TypeVar
 
 import msgspec
-from sqlalchemy import Connection, Table, delete, func, insert, select, update
+from sqlalchemy import (
+    BigInteger,
+    Connection,
+    Select,
+    Table,
+    delete,
+    func,
+    insert,
+    literal,
+    select,
+    update,
+)
 
 from betahat_service.storage.schema import aliases, models, names
+
+Query = TypeVar("Query", bound="Select[*tuple[Any, ...]]")
 
 ALIAS = r"[a-z][a-z0-9._-]{0,62}"
 _REF = re.compile(
@@ -27,6 +41,11 @@ class Entry:
     version: int | None
     created_at: str
     checksum: str
+
+    @property
+    def lasting_refs(self) -> list[str]:
+        """Those that can never mean another model."""
+        return [self.id] if self.name is None else [self.id, f"{self.name}@{self.version}"]
 
 
 _ENTRY = [models.c[field.name] for field in fields(Entry)]
@@ -113,15 +132,19 @@ def list_models(
         query = query.where(models.c.name == name)
     if model_type is not None:
         query = query.where(models.c.type == model_type)
-    if before is not None:
-        query = query.where(models.c.position < before)
-    with connection.execute(query.order_by(models.c.position.desc()).limit(limit)) as rows:
+    with connection.execute(newest_first(query, models, before, limit)) as rows:
         for position, description, *entry in rows:
             yield position, Entry(*entry), description
 
 
 def remove_model(connection: Connection, model_id: str) -> None:
     connection.execute(delete(models).where(models.c.id == model_id))
+
+
+def newest_first(query: Query, table: Table, before: int | None, limit: int) -> Query:
+    if before is not None:  # a user's cursor may be too large for the column's own type
+        query = query.where(table.c.position < literal(before, BigInteger))
+    return query.order_by(table.c.position.desc()).limit(limit)
 
 
 def count_rows(connection: Connection, table: Table) -> int:

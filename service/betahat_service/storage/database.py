@@ -1,7 +1,6 @@
 """The catalog's database: its connections, transactions and migrations."""
 
 import asyncio
-import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,36 +10,41 @@ from alembic import command
 from alembic.config import Config
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import URL, Connection, ExceptionContext, create_engine, event
+from sqlalchemy import Connection, exc
 
-from betahat_service.errors import CatalogBusyError, DiskFullError
+from betahat_service.storage import dialects
 
 T = TypeVar("T")
 
-_BUSY_SECONDS = 30
 
-
-class UnusableFolderError(Exception):
-    """Its text follows "cannot use this as the data folder:"."""
+class UnusableStorageError(Exception):
+    """Its text follows "cannot use this:"."""
 
 
 class Database:
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        url = URL.create("sqlite", database=str(path))
-        # The threads bound the connections, so none of them need wait for one.
-        self._engine = create_engine(url, connect_args={"timeout": _BUSY_SECONDS}, max_overflow=-1)
-        event.listen(self._engine, "connect", _configure)
-        event.listen(self._engine, "handle_error", _translate)
+    def __init__(self, place: Path | str) -> None:
+        """A SQLite file, or a PostgreSQL URL."""
+        self._path = place if isinstance(place, Path) else None
+        self._engine = (
+            dialects.sqlite_engine(place)
+            if isinstance(place, Path)
+            else dialects.postgres_engine(place)
+        )
+
+    @property
+    def is_embedded(self) -> bool:
+        return self._path is not None
 
     def reading(self) -> Connection:
-        return self._engine.connect()
+        try:
+            return self._engine.connect()
+        except exc.TimeoutError:  # every connection of the pool is in use
+            raise dialects.busy() from None
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
-        """Takes the write lock at once: SQLite does not wait for one that is asked for midway."""
-        with self._engine.begin() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
+        with self.reading() as connection, connection.begin():
+            dialects.take_write_lock(connection)
             yield connection
 
     async def write(self, change: Callable[[Connection], T]) -> T:
@@ -53,18 +57,21 @@ class Database:
         return await asyncio.to_thread(commit)
 
     def migrate(self) -> None:
+        """Under the write lock, so of servers that start together only the first does anything."""
         config = _migrations()
         with self.writing() as connection:
             if not _is_current(connection):
-                config.attributes.update(connection=connection, root=self._path.parent)
+                config.attributes.update(
+                    connection=connection, root=self._path and self._path.parent
+                )
                 command.upgrade(config, "head")
 
     def require_current(self) -> None:
         with self.reading() as connection:
             if not _is_current(connection):
-                raise UnusableFolderError(
+                raise UnusableStorageError(
                     "an earlier release of betahat wrote it. Use that release, or let "
-                    "`betahat serve` upgrade the folder"
+                    "`betahat serve` upgrade it"
                 )
 
     def close(self) -> None:
@@ -82,25 +89,7 @@ def _is_current(connection: Connection) -> bool:
     newest, *earlier = (script.revision for script in scripts)
     revision = MigrationContext.configure(connection).get_current_revision()
     if revision not in (newest, *earlier, None):
-        raise UnusableFolderError(
+        raise UnusableStorageError(
             "a later release of betahat wrote it. Use that release, or restore an earlier backup"
         )
     return revision == newest
-
-
-def _configure(connection: sqlite3.Connection, _record: object) -> None:
-    connection.isolation_level = None  # transactions are ours to begin
-    connection.execute("PRAGMA journal_mode = WAL")
-    connection.execute("PRAGMA synchronous = FULL")
-    connection.execute("PRAGMA foreign_keys = ON")
-
-
-def _translate(context: ExceptionContext) -> None:
-    match getattr(context.original_exception, "sqlite_errorcode", None):
-        case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR_SHMSIZE:
-            raise DiskFullError
-        case sqlite3.SQLITE_BUSY:
-            raise CatalogBusyError(
-                f"The catalog stayed locked for {_BUSY_SECONDS} seconds, and nothing was stored. "
-                "Try again. If it recurs, find the program that holds catalog.sqlite open."
-            )

@@ -2,35 +2,23 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Connection, Row, delete, insert, select
 
 from betahat.errors import quote
 from betahat_service.errors import NotFoundError
-from betahat_service.storage.blobs import Blobs
-from betahat_service.storage.catalog import join_objects, now
+from betahat_service.storage.catalog import join_objects, newest_first, now
 from betahat_service.storage.schema import datasets
 
 _ID = re.compile(r"d_[0-9a-f]{24}")
 
 
-def dataset_key(dataset_id: str) -> str:
-    """The ID may be a user's text, which must not become a path."""
-    if not _ID.fullmatch(dataset_id):
+def dataset_key(dataset_id: str, uri: str | None = None) -> str:
+    """An uploaded table's file or, if it was imported from a `uri`, the list of its files."""
+    if not _ID.fullmatch(dataset_id):  # it may be a user's text, which must not become a path
         raise not_found(dataset_id)
-    return f"datasets/{dataset_id}.parquet"
-
-
-@contextmanager
-def dataset_file(blobs: Blobs, dataset_id: str) -> Iterator[Path]:
-    """Open the file within this block: until then, the dataset can be deleted."""
-    try:
-        yield blobs.path(dataset_key(dataset_id))
-    except FileNotFoundError:
-        raise not_found(dataset_id) from None
+    return f"datasets/{dataset_id}.{'parquet' if uri is None else 'json'}"
 
 
 def not_found(dataset_id: str) -> NotFoundError:
@@ -40,10 +28,21 @@ def not_found(dataset_id: str) -> NotFoundError:
 
 
 def add_dataset(
-    connection: Connection, *, dataset_id: str, name: str | None, description: bytes, checksum: str
+    connection: Connection,
+    *,
+    dataset_id: str,
+    name: str | None,
+    description: bytes,
+    checksum: str,
+    uri: str | None = None,
 ) -> bytes:
     added = insert(datasets).values(
-        id=dataset_id, name=name, created_at=now(), description=description, checksum=checksum
+        id=dataset_id,
+        name=name,
+        created_at=now(),
+        description=description,
+        checksum=checksum,
+        uri=uri,
     )
     return _document(connection.execute(added.returning(datasets)).one())
 
@@ -62,18 +61,19 @@ def list_datasets(
     query = select(datasets)
     if name is not None:
         query = query.where(datasets.c.name == name)
-    if before is not None:
-        query = query.where(datasets.c.position < before)
-    with connection.execute(query.order_by(datasets.c.position.desc()).limit(limit)) as rows:
+    with connection.execute(newest_first(query, datasets, before, limit)) as rows:
         for row in rows:
             yield row.position, _document(row)
 
 
-def remove_dataset(connection: Connection, dataset_id: str) -> None:
-    if not connection.execute(delete(datasets).where(datasets.c.id == dataset_id)).rowcount:
+def remove_dataset(connection: Connection, dataset_id: str) -> str:
+    """Gives the key of its file."""
+    removal = delete(datasets).where(datasets.c.id == dataset_id).returning(datasets.c.uri)
+    if (removed := connection.execute(removal).first()) is None:
         raise not_found(dataset_id)
+    return dataset_key(dataset_id, removed.uri)
 
 
 def _document(row: Row[Any]) -> bytes:
-    identity = {"id": row.id, "name": row.name, "created_at": row.created_at}
+    identity = {"id": row.id, "name": row.name, "uri": row.uri, "created_at": row.created_at}
     return join_objects(identity, row.description)

@@ -7,7 +7,6 @@ an earlier attempt still tries to write matches no row.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from time import time
 from typing import Any, Literal
 
 import msgspec
@@ -15,7 +14,8 @@ from sqlalchemy import Connection, Row, delete, func, insert, select, update
 
 from betahat.errors import quote
 from betahat_service.errors import NotFoundError
-from betahat_service.storage.catalog import now
+from betahat_service.storage.catalog import newest_first, now
+from betahat_service.storage.dialects import Clock
 from betahat_service.storage.schema import jobs
 
 State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -64,9 +64,7 @@ def list_jobs(
         query = query.where(jobs.c.state == state)
     if kind is not None:
         query = query.where(jobs.c.kind == kind)
-    if before is not None:
-        query = query.where(jobs.c.position < before)
-    with connection.execute(query.order_by(jobs.c.position.desc()).limit(limit)) as rows:
+    with connection.execute(newest_first(query, jobs, before, limit)) as rows:
         for row in rows:
             yield row.position, _document(row)
 
@@ -77,7 +75,7 @@ def count_jobs(connection: Connection, state: State) -> int:
 
 def next_due(connection: Connection) -> Row[Any] | None:
     # The `+ 0` makes SQLite use the index on `due_at`, and not walk through all that ended.
-    oldest = select(func.min(jobs.c.position + 0)).where(jobs.c.due_at <= time())
+    oldest = select(func.min(jobs.c.position + 0)).where(jobs.c.due_at <= Clock())
     return connection.execute(
         select(jobs).where(jobs.c.position == oldest.scalar_subquery())
     ).first()
@@ -92,18 +90,18 @@ def claim_job(connection: Connection, lease_seconds: float) -> Claim | None:
         update(jobs)
         .where(jobs.c.id == claim.id)
         .values(state="running", attempt=claim.attempt, crashes=claim.crashes, progress=0)
-        .values(started_at=now(), due_at=time() + lease_seconds)
+        .values(started_at=now(), due_at=Clock() + lease_seconds)
     )
     return claim
 
 
 def renew_job(connection: Connection, claim: Claim, progress: float, lease_seconds: float) -> bool:
-    return _write(connection, claim, progress=progress, due_at=time() + lease_seconds)
+    return _write(connection, claim, progress=progress, due_at=Clock() + lease_seconds)
 
 
 def requeue_job(connection: Connection, claim: Claim, after_seconds: float = 0) -> bool:
     waiting = {"state": "queued", "progress": 0, "started_at": None, "crashes": claim.crashes}
-    return _write(connection, claim, due_at=time() + after_seconds, **waiting)
+    return _write(connection, claim, due_at=Clock() + after_seconds, **waiting)
 
 
 def succeed_job(connection: Connection, claim: Claim, **outcome: str | bytes) -> bool:

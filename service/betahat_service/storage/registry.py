@@ -1,14 +1,16 @@
 """Finds stored models quickly, for the event loop. Only a miss goes to a thread."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from math import inf
 from time import monotonic
 from typing import TypeVar
 
 from betahat.errors import quote
 from betahat.model import Model
-from betahat_service.errors import DamagedError, DeletedError, NotFoundError
+from betahat_service.errors import DamagedError, DeletedError, NotFoundError, OutageError
 from betahat_service.storage import catalog
 from betahat_service.storage.artifacts import Artifact
 from betahat_service.storage.blobs import Blobs
@@ -19,6 +21,8 @@ from betahat_service.storage.database import Database
 T = TypeVar("T")
 
 _TRUSTED_SECONDS = 0.5  # how long another worker's delete, new version or alias can go unnoticed
+_PATIENCE_SECONDS = 1  # with a database that has gone silent
+_LOOKUPS_AT_ONCE = 4
 _MOST_REFS = 10_000
 
 
@@ -34,30 +38,41 @@ def deleted(entry: Entry) -> DeletedError:
     return DeletedError(f"The model {entry.id} has been deleted.")
 
 
+@dataclass(slots=True)
+class _Known:
+    """What a reference last meant. Past its trust, it still serves while the catalog is away."""
+
+    entry: Entry
+    trusted_until: float = 0
+    generation: int = 0
+
+
 class Registry:
     def __init__(self, database: Database, blobs: Blobs, cache_bytes: int) -> None:
         self._database, self._blobs = database, blobs
         self._models: SizedCache[Model] = SizedCache(cache_bytes)
-        self._refs: SizedCache[tuple[Entry, float]] = SizedCache(_MOST_REFS)
-        # One at a time, so that a burst asks the catalog once, and loads a model once.
-        self._finding, self._loading = asyncio.Lock(), asyncio.Lock()
+        self._refs: SizedCache[_Known] = SizedCache(_MOST_REFS)
+        self._generation = 0  # counts this worker's own changes
+        self._impatient_until = 0.0
+        # So that a burst asks the catalog once, and loads a model once.
+        self._lookups: dict[str, asyncio.Task[Entry | Exception]] = {}
+        self._asking, self._loading = asyncio.Semaphore(_LOOKUPS_AT_ONCE), asyncio.Lock()
 
     @property
     def cached_bytes(self) -> int:
         return self._models.size
 
     async def find(self, ref: str) -> Entry:
-        if (entry := self._trusted(ref)) is not None:
-            return entry
-        async with self._finding:
-            if (entry := self._trusted(ref)) is not None:
-                return entry
-            # A change during the query must still clear its answer, so hold the old cache.
-            refs, expiry = self._refs, monotonic() + _TRUSTED_SECONDS
-            if (entry := await asyncio.to_thread(self._query, ref)) is None:
-                raise not_found(ref)
-            refs.put(ref, (entry, expiry), 1)
-            return entry
+        known = self._refs.get(ref)
+        if known and known.generation == self._generation and monotonic() < known.trusted_until:
+            return known.entry
+        if (lookup := self._lookups.get(ref)) is None:
+            lookup = self._lookups[ref] = asyncio.create_task(self._look_up(ref, self._generation))
+        if known and not self._database.is_embedded and not await self._comes_soon(lookup):
+            return known.entry
+        if isinstance(found := await asyncio.shield(lookup), Exception):
+            raise found
+        return found
 
     async def using(self, ref: str, use: Callable[[Entry], Awaitable[T]]) -> T:
         """Follows a name or an alias that moves on, and whose old model goes, in mid-request."""
@@ -66,7 +81,8 @@ class Registry:
             try:
                 return await use(entry)
             except DeletedError:
-                self.changed(entry.id)
+                self._refs.discard(ref)
+                self.deleted(entry)
 
     async def load(self, entry: Entry) -> Model:
         if (model := self._models.get(entry.id)) is not None:
@@ -83,20 +99,59 @@ class Registry:
     async def reading(self, entry: Entry) -> AsyncIterator[Artifact]:
         """If the artifact cannot be read, tells a model that was just deleted from a lost file."""
         try:
-            yield Artifact(entry.id, self._blobs.path(artifact_key(entry.id)), entry.checksum)
+            yield Artifact(entry.id, self._blobs.file(artifact_key(entry.id)), entry.checksum)
         except DamagedError:
             if await asyncio.to_thread(self._query, entry.id) is None:
                 raise deleted(entry) from None
             raise
 
-    def changed(self, deleted_id: str = "") -> None:
-        """Makes this worker see its own change to the catalog at once."""
-        self._refs = SizedCache(_MOST_REFS)
-        self._models.discard(deleted_id)
+    def changed(self, meanings: Mapping[str, Entry | None]) -> None:
+        """Makes this worker see its own change at once, even if the catalog then goes away."""
+        self._generation += 1
+        self._lookups.clear()  # they may have read the catalog before it
+        for ref, entry in meanings.items():
+            if entry is None:
+                self._refs.discard(ref)
+            else:
+                self._refs.put(ref, _Known(entry), 1)
 
-    def _trusted(self, ref: str) -> Entry | None:
-        known = self._refs.get(ref)
-        return known[0] if known is not None and monotonic() < known[1] else None
+    def added(self, entry: Entry) -> None:
+        self.changed(dict.fromkeys([*entry.lasting_refs, *filter(None, [entry.name])], entry))
+
+    def deleted(self, entry: Entry) -> None:
+        self.changed(dict.fromkeys([*entry.lasting_refs, *filter(None, [entry.name])]))
+        self._models.discard(entry.id)
+
+    async def _comes_soon(self, lookup: asyncio.Task[Entry | Exception]) -> bool:
+        if monotonic() < self._impatient_until:
+            return False
+        await asyncio.wait([lookup], timeout=_PATIENCE_SECONDS)
+        if not lookup.done():
+            self._impatient_until = inf  # until a lookup ends, one way or the other
+        return lookup.done()
+
+    async def _look_up(self, ref: str, generation: int) -> Entry | Exception:
+        """Gives an error back, since whoever asked may have stopped waiting."""
+        try:
+            async with self._asking:
+                trusted_until = monotonic() + _TRUSTED_SECONDS
+                entry = await asyncio.to_thread(self._query, ref)
+            self._impatient_until = 0
+        except Exception as error:
+            self._impatient_until = monotonic() + _PATIENCE_SECONDS
+            if not (isinstance(error, OutageError) and (known := self._refs.get(ref))):
+                return error
+            entry, trusted_until = known.entry, monotonic() + _TRUSTED_SECONDS
+        finally:
+            if generation == self._generation:
+                del self._lookups[ref]
+        if entry is None:
+            self._refs.discard(ref)
+            return not_found(ref)
+        if generation == self._generation:
+            for each in (ref, *entry.lasting_refs):
+                self._refs.put(each, _Known(entry, trusted_until, generation), 1)
+        return entry
 
     def _query(self, ref: str) -> Entry | None:
         with self._database.reading() as connection:

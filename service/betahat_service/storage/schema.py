@@ -7,10 +7,11 @@ from sqlalchemy import (
     Integer,
     LargeBinary,
     MetaData,
-    String,
     Table,
     UniqueConstraint,
 )
+
+from betahat_service.storage.dialects import Text
 
 metadata = MetaData()
 
@@ -18,12 +19,12 @@ models = Table(
     "models",
     metadata,
     Column("position", Integer, primary_key=True),  # orders lists, and is never reused
-    Column("id", String, nullable=False, unique=True),
-    Column("name", String),
+    Column("id", Text, nullable=False, unique=True),
+    Column("name", Text),
     Column("version", Integer),
-    Column("type", String, nullable=False),
-    Column("created_at", String, nullable=False),
-    Column("checksum", String, nullable=False),
+    Column("type", Text, nullable=False),
+    Column("created_at", Text, nullable=False),
+    Column("checksum", Text, nullable=False),
     Column("description", LargeBinary, nullable=False),  # JSON, so that lists open no artifact
     UniqueConstraint("name", "version"),
     sqlite_autoincrement=True,
@@ -33,46 +34,47 @@ datasets = Table(
     "datasets",
     metadata,
     Column("position", Integer, primary_key=True),
-    Column("id", String, nullable=False, unique=True),
-    Column("name", String),
-    Column("created_at", String, nullable=False),
+    Column("id", Text, nullable=False, unique=True),
+    Column("name", Text),
+    Column("created_at", Text, nullable=False),
     Column("description", LargeBinary, nullable=False),  # JSON
-    Column("checksum", String, nullable=False, server_default=""),
+    Column("checksum", Text, nullable=False, server_default=""),
+    Column("uri", Text),  # of the files of one that was imported
     sqlite_autoincrement=True,
 )
 
 names = Table(
     "names",
     metadata,
-    Column("name", String, primary_key=True),
+    Column("name", Text, primary_key=True),
     Column("last_version", Integer, nullable=False),  # outlives deleted versions
 )
 
 aliases = Table(
     "aliases",
     metadata,
-    Column("name", String, primary_key=True),
-    Column("alias", String, primary_key=True),
-    Column("model_id", String, ForeignKey("models.id"), nullable=False, index=True),
+    Column("name", Text, primary_key=True),
+    Column("alias", Text, primary_key=True),
+    Column("model_id", Text, ForeignKey("models.id"), nullable=False, index=True),
 )
 
 jobs = Table(
     "jobs",
     metadata,
     Column("position", Integer, primary_key=True),
-    Column("id", String, nullable=False, unique=True),
-    Column("kind", String, nullable=False),
-    Column("checksum", String, nullable=False),  # of its request's file
-    Column("state", String, nullable=False, index=True),
+    Column("id", Text, nullable=False, unique=True),
+    Column("kind", Text, nullable=False),
+    Column("checksum", Text, nullable=False),  # of its request's file
+    Column("state", Text, nullable=False, index=True),
     Column("progress", Float, nullable=False),
     Column("attempt", Integer, nullable=False),  # only the latest attempt may write
     Column("crashes", Integer, nullable=False),
     Column("due_at", Float, index=True),  # when anyone may claim it; null once it has ended
-    Column("created_at", String, nullable=False),
-    Column("started_at", String),
-    Column("finished_at", String),
-    Column("model_id", String),
-    Column("dataset_id", String),
+    Column("created_at", Text, nullable=False),
+    Column("started_at", Text),
+    Column("finished_at", Text),
+    Column("model_id", Text),
+    Column("dataset_id", Text),
     Column("result", LargeBinary),  # JSON, as is the next
     Column("error", LargeBinary),
     sqlite_autoincrement=True,
@@ -81,10 +83,13 @@ jobs = Table(
 idempotency_keys = Table(
     "idempotency_keys",
     metadata,
-    Column("key", String, primary_key=True),
-    Column("fingerprint", String, nullable=False),
-    Column("holder", String, nullable=False),  # only this request may answer
+    Column("key", Text, primary_key=True),
+    Column("fingerprint", Text, nullable=False),
+    Column("holder", Text, nullable=False),  # only this request may answer
     Column("due_at", Float, nullable=False),  # when the holder's lease ends, or the answer expires
-    Column("created_id", String),
+    Column("created_id", Text),
     Column("answer", LargeBinary),  # JSON
 )
+
+# One row. Storage that lies apart from its catalog names it, so that no other one sweeps it.
+identity = Table("identity", metadata, Column("id", Text, primary_key=True))

@@ -1,7 +1,6 @@
 """Writes a stored table as CSV that is safe to open in a spreadsheet."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,8 +12,7 @@ from betahat_service.tables.text_cells import Cells
 _CHUNK_CELLS = 2**17
 
 
-def csv_chunks(stored: Path) -> Iterator[bytes]:
-    table = ParquetTable(stored)
+def csv_chunks(table: ParquetTable) -> Iterator[bytes]:
     # A generated name stays out, or uploading the file again would make its column a feature.
     yield _as_csv([pa.array(["" if name in table.unnamed else name]) for name in table.names])
     for batch in table.batches(max(1, _CHUNK_CELLS // len(table.names))):

@@ -1,81 +1,146 @@
-"""A stored table, as the core reads it."""
+"""A dataset, as the core reads it: a block of rows at a time, here or on a cluster."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
+from math import ceil
+from typing import Protocol, TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from betahat.blocks import LocalBlocks
+from betahat import progress
+from betahat.blocks import Blocks, LocalBlocks, mapped
 from betahat.table import Frame, Label
-from betahat_service.errors import DamagedError
+from betahat_service.tables.parquet_files import Run, TableFile, deal
 from betahat_service.tables.text_cells import Cells
+
+B = TypeVar("B")
 
 UNNAMED = {b"betahat.unnamed": b"true"}  # the metadata of a field whose name was generated
 
 _FRAME_CELLS = 2**20
+_PART_CELLS = 2**25  # what a lost worker has to do again
+_PARTS_A_THREAD = 4  # so that none waits long for the slowest
 
 
 def unnamed_columns(schema: pa.Schema) -> list[str]:
     return [field.name for field in schema if field.metadata == UNNAMED]
 
 
-class ParquetTable:
-    """Holds its file open, so that deleting the dataset does not disturb a reader."""
+class Cluster(Protocol):
+    def n_threads(self) -> int: ...
 
+    def spread(self, parts: Sequence[Callable[[], Iterable[B]]]) -> Blocks[B]:
+        """The blocks of each part in turn, which any worker may read."""
+
+
+@dataclass(frozen=True)
+class Slab:
+    """Some rows of some columns: doubles, booleans or text, or null."""
+
+    first_row: int
+    n_rows: int
+    columns: Mapping[str, Cells]
+
+    def frame(self, names: Sequence[str]) -> Frame:
+        cells = np.empty((self.n_rows, len(names)), order="F")
+        labels: dict[int, Sequence[Label]] = {}
+        for position, name in enumerate(names):
+            column = self.columns[name]
+            if column.type == pa.string():
+                column = column.dictionary_encode()
+            if pa.types.is_dictionary(column.type):
+                labels[position] = column.dictionary.to_pylist()
+                column = column.indices
+            elif column.type == pa.bool_():
+                labels[position] = (False, True)
+            cells[:, position] = column.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        return Frame(np.arange(self.first_row, self.first_row + self.n_rows), cells, labels)
+
+
+class Columns(Protocol):
+    """How a table's columns come from those of its files."""
+
+    @property
+    def schema(self) -> pa.Schema: ...
+
+    def slabs(
+        self, run: Run, names: Sequence[str], most_rows: int, *, coded: bool
+    ) -> Iterator[Slab]: ...
+
+
+@dataclass(frozen=True)
+class AsStored(Columns):
+    stored_schema: pa.Schema
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self.stored_schema
+
+    def slabs(
+        self, run: Run, names: Sequence[str], most_rows: int, *, coded: bool
+    ) -> Iterator[Slab]:
+        for row, batch in run.batches(names, most_rows, coded=coded):
+            yield Slab(row, len(batch), {name: batch[name] for name in names})
+
+
+class ParquetTable:
     ordered = True
     sparse = False
 
-    def __init__(self, path: Path, frame_cells: int = _FRAME_CELLS) -> None:
-        self._dataset_id = path.stem
-        source = pa.OSFile(str(path), "rb")
-        # Without `pre_buffer=False`, pyarrow keeps all that it has read.
-        opened = partial(pq.ParquetFile, source, pre_buffer=False, page_checksum_verification=True)
-        with self._intact():
-            self._plain = opened()
-            self.schema = schema = self._plain.schema_arrow
-            text = [field.name for field in schema if field.type == pa.string()]
-            self._coded = opened(metadata=self._plain.metadata, read_dictionary=text)
+    def __init__(
+        self,
+        files: Sequence[TableFile],
+        columns: Columns,
+        cluster: Cluster | None = None,
+        frame_cells: int = _FRAME_CELLS,
+    ) -> None:
+        self._files, self._columns, self._cluster = files, columns, cluster
         self._frame_cells = frame_cells
-        self.names = schema.names
-        self.n_rows = self._plain.metadata.num_rows
-        self.unnamed = frozenset(unnamed_columns(schema))
+        self.schema = columns.schema
+        self.names = self.schema.names
+        self.n_rows = sum(sum(file.group_rows) for file in files)
+        self.unnamed = frozenset(unnamed_columns(self.schema))
 
-    def read(self, names: Sequence[str]) -> LocalBlocks[Frame]:
-        return LocalBlocks(lambda: self._frames(names))
+    def read(self, names: Sequence[str]) -> Blocks[Frame]:
+        return mapped(self.slabs(list(dict.fromkeys(names))), partial(Slab.frame, names=names))
+
+    def slabs(self, names: Sequence[str]) -> Blocks[Slab]:
+        most_rows = max(1, self._frame_cells // max(1, len(names)))
+        read = partial(_coded_slabs, self._columns, names, most_rows)
+        if self._cluster is None:
+            return LocalBlocks(lambda: self._reporting(read(self._runs())))
+        by_size = ceil(self.n_rows * len(names) / _PART_CELLS)
+        parts = deal(self._files, max(by_size, _PARTS_A_THREAD * self._cluster.n_threads(), 1))
+        return self._cluster.spread([partial(read, runs) for runs in parts])
 
     def batches(self, most_rows: int) -> Iterator[pa.RecordBatch]:
-        """All columns, as they were stored."""
-        with self._intact():
-            yield from self._plain.iter_batches(most_rows, use_threads=False)
+        """All columns, in this process."""
+        for run in self._runs():
+            for slab in self._columns.slabs(run, self.names, most_rows, coded=False):
+                yield pa.record_batch(list(slab.columns.values()), schema=self.schema)
 
-    def _frames(self, names: Sequence[str]) -> Iterator[Frame]:
-        rows = max(1, self._frame_cells // max(1, len(names)))
-        columns = list(dict.fromkeys(names))
-        start = 0
-        with self._intact():
-            for batch in self._coded.iter_batches(rows, columns=columns, use_threads=False):
-                yield _as_frame(batch, names, start)
-                start += len(batch)
+    def _runs(self) -> list[Run]:
+        return [run for part in deal(self._files, 1) for run in part]
 
-    @contextmanager
-    def _intact(self) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, pa.ArrowInvalid, UnicodeDecodeError) as error:
-            raise DamagedError(
-                f"The file of dataset {self._dataset_id} is damaged. Restore it from a backup, or "
-                "delete the dataset and upload it again."
-            ) from error
+    def _reporting(self, slabs: Iterator[Slab]) -> Iterator[Slab]:
+        report = progress.next_pass()
+        for slab in slabs:
+            yield slab
+            report((slab.first_row + slab.n_rows) / self.n_rows)
+
+
+def _coded_slabs(
+    columns: Columns, names: Sequence[str], most_rows: int, runs: Sequence[Run]
+) -> Iterator[Slab]:
+    for run in runs:
+        yield from columns.slabs(run, names, most_rows, coded=True)
 
 
 @dataclass(frozen=True)
 class BatchTable:
-    """Some rows of a stored table, which keep their numbers."""
+    """Some rows of a dataset, which keep their numbers."""
 
     batch: pa.RecordBatch
     first_row: int
@@ -92,20 +157,5 @@ class BatchTable:
         return len(self.batch)
 
     def read(self, names: Sequence[str]) -> LocalBlocks[Frame]:
-        return LocalBlocks(lambda: [_as_frame(self.batch, names, self.first_row)])
-
-
-def _as_frame(batch: pa.RecordBatch, names: Sequence[str], start: int) -> Frame:
-    cells = np.empty((len(batch), len(names)), order="F")
-    labels: dict[int, Sequence[Label]] = {}
-    for position, name in enumerate(names):
-        column: Cells = batch[name]
-        if column.type == pa.string():
-            column = column.dictionary_encode()
-        if pa.types.is_dictionary(column.type):
-            labels[position] = column.dictionary.to_pylist()
-            column = column.indices
-        elif column.type == pa.bool_():
-            labels[position] = (False, True)
-        cells[:, position] = column.cast(pa.float64()).to_numpy(zero_copy_only=False)
-    return Frame(np.arange(start, start + len(batch)), cells, labels)
+        slab = Slab(self.first_row, self.n_rows, {name: self.batch[name] for name in names})
+        return LocalBlocks(lambda: [slab.frame(names)])

@@ -1,37 +1,22 @@
 """Converts any Parquet file to a stored table."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from pyarrow import types
 
 from betahat import progress
-from betahat.errors import DataError, quote
-from betahat_service.tables.csv_numbers import LARGEST_EXACT_INTEGER
+from betahat.errors import DataError
 from betahat_service.tables.missing_markers import MissingMarkers
+from betahat_service.tables.parquet_columns import ParquetColumn, kind_of
 from betahat_service.tables.parquet_table import unnamed_columns
 from betahat_service.tables.parquet_writer import TableWriter
-from betahat_service.tables.text_cells import Cells, normalised, null_where, trim
-from betahat_service.tables.upload_header import Heading, read_header
+from betahat_service.tables.upload_header import read_header
 from betahat_service.tables.upload_options import UploadOptions, too_large
 from betahat_service.tables.upload_survey import Survey
 
 _BATCH_CELLS = 2**20
 _FEWEST_BATCH_ROWS = 256
-
-_NUMBERS = (types.is_integer, types.is_floating, types.is_decimal, types.is_null)
-_LABELS = (
-    types.is_boolean,
-    types.is_string,
-    types.is_large_string,
-    types.is_string_view,
-    types.is_date,
-    types.is_time,
-    types.is_timestamp,
-)
 
 
 def convert_parquet(source: Path, target: Path, options: UploadOptions, most_bytes: int) -> Survey:
@@ -62,8 +47,8 @@ def _convert(file: pq.ParquetFile, target: Path, options: UploadOptions) -> Surv
     missing = MissingMarkers(options.missing_values)
     columns, left_out = {}, []
     for field, heading in zip(schema, read_header(header, options.categorical), strict=True):
-        if _is_any(field.type, _NUMBERS + _LABELS):
-            columns[field.name] = _Column(heading, missing)
+        if kind_of(field.type):
+            columns[field.name] = ParquetColumn(heading, missing)
         else:
             left_out.append(heading.name)
     if not columns:
@@ -83,53 +68,3 @@ def _convert(file: pq.ParquetFile, target: Path, options: UploadOptions) -> Surv
     survey = (writer if writer.is_complete else write(writer)).survey
     survey.left_out = left_out
     return survey
-
-
-class _Column:
-    def __init__(self, heading: Heading, missing: MissingMarkers) -> None:
-        self.heading = heading
-        self._missing = missing
-        self._keeps_text = heading.is_text
-
-    def convert(self, cells: Cells, first_row: int) -> Cells:
-        if types.is_dictionary(cells.type):
-            cells = cells.dictionary_decode()
-        if types.is_floating(cells.type):
-            cells = null_where(cells, pc.is_nan(cells))
-        if not self._keeps_text:
-            if types.is_boolean(cells.type):
-                return cells
-            if _is_any(cells.type, _NUMBERS):
-                numbers = self._missing.clear_numbers(_as_doubles(cells))
-                self._keeps_text = _loses_digits(cells, numbers)
-                if not self._keeps_text:
-                    return self._require_finite(numbers, first_row)
-        return self._missing.clear_text(normalised(trim(cells.cast(pa.string()))))
-
-    def _require_finite(self, numbers: Cells, first_row: int) -> Cells:
-        infinite: Cells = pc.is_inf(numbers)
-        if infinite.true_count:
-            row = infinite.index(True).as_py()
-            raise DataError(
-                f"Column {quote(self.heading.name)} is infinite in row {first_row + row:,}. Mend "
-                f"it, or list {numbers[row]} in `missing_values` if it means none.",
-                "missing_values",
-            )
-        return numbers
-
-
-def _is_any(kind: pa.DataType, tests: tuple[Callable[[pa.DataType], bool], ...]) -> bool:
-    if isinstance(kind, pa.DictionaryType):
-        kind = kind.value_type
-    return any(test(kind) for test in tests)
-
-
-def _as_doubles(cells: Cells) -> Cells:
-    if types.is_decimal(cells.type):
-        cells = cells.cast(pa.string())  # the direct cast can miss the nearest double
-    return cells.cast(pa.float64(), safe=False)
-
-
-def _loses_digits(cells: Cells, numbers: Cells) -> bool:
-    is_whole = types.is_integer(cells.type) or getattr(cells.type, "scale", None) == 0
-    return is_whole and (pc.max(pc.abs(numbers)).as_py() or 0) >= LARGEST_EXACT_INTEGER

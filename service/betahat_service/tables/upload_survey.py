@@ -1,7 +1,8 @@
 """Sums up a table while it is being stored."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import pyarrow as pa
 
@@ -34,17 +35,8 @@ class Survey:
                 self._add_levels(name, cells)
 
     def summary(self) -> UploadSummary:
-        if not self._n_rows:
-            raise DataError("The file has no rows of data. Send a header and at least one row.")
-        columns = tuple(
-            ColumnSummary(
-                field.name,
-                "numeric" if field.type == pa.float64() else "categorical",
-                self._n_missing[field.name],
-            )
-            for field in self._schema
-        )
-        return UploadSummary(self._n_rows, columns, tuple(self._notices()))
+        summary = summarise(self._schema, self._n_rows, self._n_missing, self.left_out)
+        return replace(summary, warnings=(*self._notices(), *summary.warnings))
 
     def _add_levels(self, name: str, cells: Cells) -> None:
         levels = self._levels.setdefault(name, set())
@@ -59,18 +51,37 @@ class Survey:
         for name, levels in self._levels.items():
             if similar := similar_levels(name, sorted(levels or ())):
                 yield similar
-        empty = [name for name, count in self._n_missing.items() if count == self._n_rows]
-        for names, message in (
-            (
-                unnamed_columns(self._schema),
-                "Columns without a header were named {}. They are features only if you name them.",
-            ),
-            (empty, "There are no values in {}. Leave such columns out of a model."),
-            (
-                self.left_out,
-                "{} held neither numbers, text, booleans nor dates, and were not stored. "
-                "Convert them if you need them.",
-            ),
-        ):
-            if names:
-                yield Notice("ignored_columns", message.format(quote_some(names)), tuple(names))
+
+
+def summarise(
+    schema: pa.Schema, n_rows: int, n_missing: Mapping[str, int], left_out: Sequence[str]
+) -> UploadSummary:
+    if not n_rows:
+        raise DataError("The file has no rows of data. Send a header and at least one row.")
+    columns = tuple(
+        ColumnSummary(
+            field.name,
+            "numeric" if field.type == pa.float64() else "categorical",
+            n_missing[field.name],
+        )
+        for field in schema
+    )
+    empty = [column.name for column in columns if column.n_missing == n_rows]
+    messages = (
+        (
+            unnamed_columns(schema),
+            "Columns without a header were named {}. They are features only if you name them.",
+        ),
+        (empty, "There are no values in {}. Leave such columns out of a model."),
+        (
+            left_out,
+            "{} held neither numbers, text, booleans nor dates, and were not stored. "
+            "Convert them if you need them.",
+        ),
+    )
+    notices = (
+        Notice("ignored_columns", message.format(quote_some(names)), tuple(names))
+        for names, message in messages
+        if names
+    )
+    return UploadSummary(n_rows, columns, tuple(notices))

@@ -12,12 +12,12 @@ from betahat_service.schemas import analyses as schemas
 from betahat_service.schemas.models import ModelWarning
 from betahat_service.schemas.predictions import Metrics
 from betahat_service.schemas.spec_fields import DEFAULT_FOLDS
-from betahat_service.storage.blobs import Blobs
 from betahat_service.tasks.fitting import read_training
+from betahat_service.tasks.workspace import Workspace
 
 
-def compare(body: Path, blobs: Blobs, limits: Limits) -> bytes:
-    request, table = read_training(body, schemas.CompareRequest, blobs, limits)
+def compare(body: Path, workspace: Workspace, limits: Limits) -> bytes:
+    request, table = read_training(body, schemas.CompareRequest, workspace, limits)
     found = comparing.compare(
         request.contestants(),
         table,
@@ -47,8 +47,8 @@ def compare(body: Path, blobs: Blobs, limits: Limits) -> bytes:
     return reply.model_dump_json(exclude_unset=True).encode()
 
 
-def bias_variance(body: Path, blobs: Blobs, limits: Limits) -> bytes:
-    request, table = read_training(body, schemas.BiasVarianceRequest, blobs, limits)
+def bias_variance(body: Path, workspace: Workspace, limits: Limits) -> bytes:
+    request, table = read_training(body, schemas.BiasVarianceRequest, workspace, limits)
     found = decomposing.bias_variance(
         request.contestants(),
         table,

@@ -1,18 +1,26 @@
 """Work on a dataset's file. The server names these tasks, but only a worker imports pyarrow."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
-from betahat_service.schemas.datasets import DatasetColumn, DatasetDescription, UploadQuery
+import msgspec
+
+from betahat.blocks import block_rows
+from betahat.errors import DataError, quote
+from betahat_service.schemas.datasets import (
+    DatasetColumn,
+    DatasetDescription,
+    ImportRequest,
+    UploadQuery,
+)
 from betahat_service.schemas.models import ModelWarning
-from betahat_service.storage.blobs import Blobs, checksum
-from betahat_service.storage.datasets import dataset_file
+from betahat_service.storage.files import checksum
+from betahat_service.tables.manifest import ImportedFile, Manifest
 from betahat_service.tables.upload_options import UploadOptions
 from betahat_service.tables.upload_summary import UploadSummary
-
-if TYPE_CHECKING:
-    from betahat_service.tables.parquet_table import ParquetTable
+from betahat_service.tasks.workspace import Workspace, open_imported
 
 
 @dataclass(frozen=True)
@@ -23,6 +31,7 @@ class Written:
     name: str | None
     checksum: str
     description: bytes
+    uri: str | None = None  # where its rows lie, if the file only lists them
 
     @classmethod
     def of(cls, file: Path, name: str | None, summary: UploadSummary) -> Self:
@@ -41,15 +50,45 @@ def convert(upload: Path, stored: Path, query: UploadQuery, most_bytes: int) -> 
     return Written.of(stored, query.name, convert_upload(upload, stored, options, most_bytes))
 
 
-def open_table(blobs: Blobs, dataset_id: str) -> "ParquetTable":
-    from betahat_service.tables.parquet_table import ParquetTable
+def register(request: ImportRequest, workspace: Workspace) -> Written:
+    """Writes the manifest of files that stay where they are."""
+    from betahat_service.tables.parquet_files import TableFile, read_footer
+    from betahat_service.tables.parquet_import import constants_of, survey
 
-    with dataset_file(blobs, dataset_id) as path:
-        return ParquetTable(path)
+    listed, files, schemas = [], {}, {}
+    for path, file in workspace.roots.find(request.uri).items():
+        try:
+            stamp = file.stamp()
+        except OSError as error:
+            raise DataError(
+                f"{quote(path or request.uri)} cannot be read: {error.strerror}."
+            ) from None
+        opener = partial(open_imported, file, stamp)
+        schemas[path], group_rows = read_footer(opener)
+        constants = constants_of(path, schemas[path])
+        files[path] = TableFile(opener, group_rows, constants)
+        listed.append(ImportedFile(file.uri, stamp, group_rows, constants))
+
+    options = UploadOptions(categorical=request.categorical, missing_values=request.missing_values)
+    with workspace.on_cluster() as spread:
+        cluster = spread.cluster_for([file.group_rows for file in listed])
+        columns, summary = survey(files, schemas, options, cluster)
+    manifest = workspace.folder / "manifest.json"
+    manifest.write_bytes(msgspec.json.encode(Manifest(listed, columns, request.missing_values)))
+    return replace(Written.of(manifest, request.name, summary), uri=request.uri)
 
 
-def write_csv(blobs: Blobs, dataset_id: str, target: Path) -> None:
+def write_csv(workspace: Workspace, dataset_id: str, target: Path) -> None:
     from betahat_service.tables.csv_download import csv_chunks
 
-    with dataset_file(blobs, dataset_id) as path, target.open("wb") as download:
-        download.writelines(csv_chunks(path))
+    with target.open("wb") as download:
+        download.writelines(csv_chunks(workspace.open_table(dataset_id)))
+
+
+def write_parquet(workspace: Workspace, dataset_id: str, target: Path) -> None:
+    from betahat_service.tables.parquet_writer import open_for_writing
+
+    table = workspace.open_table(dataset_id)
+    with open_for_writing(target, table.schema) as download:
+        for batch in table.batches(block_rows(len(table.names))):
+            download.write_batch(batch)

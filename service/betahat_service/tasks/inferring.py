@@ -23,7 +23,6 @@ from betahat_service.schemas.inference import (
     InputTensor,
     TensorMetadata,
 )
-from betahat_service.storage.blobs import Blobs
 from betahat_service.storage.catalog import Entry
 from betahat_service.tables import tensors
 from betahat_service.tables.json_tables import TOO_LARGE
@@ -31,6 +30,7 @@ from betahat_service.tables.json_text import JsonText, decode
 from betahat_service.tables.tensors import Tensor
 from betahat_service.tasks.requests import NULL, members_of, require_room, validated
 from betahat_service.tasks.scoring import Predicting
+from betahat_service.tasks.workspace import Workspace
 
 _INPUTS = msgspec.json.Decoder(list[dict[str, Raw]])
 _NO_PARAMETERS = InferenceOptions()
@@ -46,11 +46,11 @@ class Inferring(Predicting):
         entry: Entry,
         body: bytes,
         limits: Limits,
-        blobs: Blobs | None,
+        workspace: Workspace | None,
     ) -> None:
         """After `json_bytes`, if it is given, the body holds binary tensors."""
         self._json_bytes = len(body) if json_bytes is None else json_bytes
-        super().__init__(model, entry, body, limits, blobs)
+        super().__init__(model, entry, body, limits, workspace)
 
     def read(self, body: bytes) -> None:
         text = JsonText(body[: self._json_bytes])

@@ -1,5 +1,6 @@
 """Checking a job's request before it is queued, and the work that only jobs do."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
@@ -12,10 +13,11 @@ from betahat_service.schemas.analyses import BiasVarianceRequest, CompareRequest
 from betahat_service.schemas.fits import FitRequest, RolesRequest
 from betahat_service.schemas.jobs import FlagCount, Kind, ScoreRequest, ScoreResult
 from betahat_service.storage.artifacts import Artifact
-from betahat_service.storage.blobs import Blobs, checksum
+from betahat_service.storage.files import File, checksum
 from betahat_service.tables.json_text import JsonText
-from betahat_service.tasks.datasets import Written, open_table
+from betahat_service.tasks.datasets import Written
 from betahat_service.tasks.requests import NULL, JsonRequest, members_of, read_options, require_room
+from betahat_service.tasks.workspace import Workspace
 
 _WITH_TABLES: dict[str, type[RolesRequest]] = {
     "fit": FitRequest,
@@ -63,20 +65,22 @@ def _unwrap(body: Path, request: Path, limits: Limits) -> str:
     return kind
 
 
-def require_intact(request: Path, expected: str) -> None:
-    if not request.exists() or checksum(request) != expected:
-        raise DamagedError("The job's stored request is missing or damaged. Submit it again.")
+def fetch_request(stored: File, expected: str, target: Path) -> None:
+    with suppress(FileNotFoundError):
+        if checksum(stored.copy_to(target)) == expected:
+            return
+    raise DamagedError("The job's stored request is missing or damaged. Submit it again.")
 
 
 def score(
-    request: ScoreRequest, artifact: Artifact, target: Path, blobs: Blobs
+    request: ScoreRequest, artifact: Artifact, target: Path, workspace: Workspace
 ) -> tuple[Written, bytes]:
     """Gives the new dataset, and the job's result."""
     from betahat_service.tables.scored_table import ScoredTable
 
     model = artifact.load().model
     scored = ScoredTable(model, request.wishes(), request.prefix)
-    scored.write(open_table(blobs, request.dataset_id), target)
+    scored.write(workspace.open_table(request.dataset_id), target)
     summary = scored.survey.summary()
     flags = [
         FlagCount(column=model.encoder.inputs.names[position], code=FLAG_CODES[code], n_rows=count)

@@ -13,10 +13,9 @@ from betahat.limits import Limits
 from betahat.table import Table
 from betahat_service.schemas.faults import invalid_request
 from betahat_service.schemas.tables import TableRequest
-from betahat_service.storage.blobs import Blobs
 from betahat_service.tables.json_tables import TOO_LARGE, from_columns, from_matrix, from_records
 from betahat_service.tables.json_text import JsonText, decode
-from betahat_service.tasks.datasets import open_table
+from betahat_service.tasks.workspace import Workspace
 
 R = TypeVar("R", bound=TableRequest)
 Options = TypeVar("Options", bound=BaseModel)
@@ -32,7 +31,7 @@ _FLOATS_PER_OBJECT = 10
 
 
 class NeedsWorkerError(Exception):
-    """The request names a dataset, and was given no blobs: the event loop reads no files."""
+    """The request names a dataset, and was given no workspace: the event loop reads no files."""
 
 
 def require_room(text: JsonText, limits: Limits) -> int:
@@ -98,7 +97,10 @@ class JsonRequest(Generic[R]):
             raise OptionError(f"`{field}` goes with `X`, not with `{shapes[0]}`. Remove it.", field)
 
     def table(
-        self, blobs: Blobs | None, default_names: Sequence[str] | None = None, target: str = "y"
+        self,
+        workspace: Workspace | None,
+        default_names: Sequence[str] | None = None,
+        target: str = "y",
     ) -> Table:
         """`default_names` and `target` name the columns of `X` and `y`."""
         self.require_one_table()
@@ -115,9 +117,9 @@ class JsonRequest(Generic[R]):
                 after_part=self._text.release,
             )
         if (dataset_id := self.options.dataset_id) is not None:
-            if blobs is None:
+            if workspace is None:
                 raise NeedsWorkerError
-            return open_table(blobs, dataset_id)
+            return workspace.open_table(dataset_id)
         if "records" in bulk:
             return from_records(bulk["records"], self._limits)
         return from_columns(bulk["columns"], self._limits)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +24,11 @@ from betahat_service.schemas.predictions import (
     PredictRequest,
 )
 from betahat_service.storage.artifacts import Artifact
-from betahat_service.storage.blobs import Blobs
 from betahat_service.storage.catalog import Entry
 from betahat_service.tasks.requests import JsonRequest
+from betahat_service.tasks.workspace import Workspace
 
+_FLOATS_PER_REPLIED_VALUE = 10  # as text, while the reply is put together
 _PRODUCTS_PER_CELL = 20  # multiplications take about this much less time than reading a cell
 
 
@@ -36,9 +38,9 @@ class Scoring(ABC):
     table: Table
 
     def __init__(
-        self, model: Model, entry: Entry, body: bytes, limits: Limits, blobs: Blobs | None
+        self, model: Model, entry: Entry, body: bytes, limits: Limits, workspace: Workspace | None
     ) -> None:
-        self.model, self.entry, self.limits, self.blobs = model, entry, limits, blobs
+        self.model, self.entry, self.limits, self.workspace = model, entry, limits, workspace
         self.read(body)
 
     @abstractmethod
@@ -71,10 +73,12 @@ class Scoring(ABC):
         model = self.model
         if request.is_matrix and request.options.feature_names is None:
             self.require_ordered_inputs("`X` in `feature_names`")
-        return request.table(self.blobs, model.encoder.inputs.names, model.target.inputs.names[0])
+        return request.table(
+            self.workspace, model.encoder.inputs.names, model.target.inputs.names[0]
+        )
 
 
-Reader = Callable[[Model, Entry, bytes, Limits, Blobs | None], Scoring]
+Reader = Callable[[Model, Entry, bytes, Limits, Workspace | None], Scoring]
 
 
 def to_file(
@@ -84,17 +88,27 @@ def to_file(
     body: Path,
     reply: Path,
     limits: Limits,
-    blobs: Blobs,
+    workspace: Workspace,
 ) -> None:
     model = artifact.load().model
-    reply.write_bytes(read(model, entry, body.read_bytes(), limits, blobs).answer())
+    # Predictions are as many as the rows, so a cluster would only have to send them all here.
+    with workspace.on_cluster() if read is Evaluating else nullcontext(workspace) as chosen:
+        reply.write_bytes(read(model, entry, body.read_bytes(), limits, chosen).answer())
 
 
 class Predicting(Scoring):
     def read(self, body: bytes) -> None:
         request = JsonRequest(body, PredictRequest, self.limits)
-        self.wishes = request.options.wishes()
+        self.wishes = wishes = request.options.wishes()
         self.table = self._table(request)
+        if request.options.dataset_id is not None:
+            values = 1 + len(self.model.target.classes or ()) + 2 * bool(wishes.interval)
+            values += wishes.spread + 2 * len(contribution_names(self.model)) * wishes.explain
+            self.limits.require_memory(
+                _FLOATS_PER_REPLIED_VALUE * values * self.table.n_rows,
+                f"A reply of {self.table.n_rows:,} predictions",
+                "Score the dataset in a job, which writes them to a new one.",
+            )
 
     @property
     def products_per_row(self) -> int:

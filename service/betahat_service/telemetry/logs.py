@@ -46,3 +46,9 @@ def log_config(level: str) -> dict[str, Any]:
         "root": {"handlers": ["stderr"], "level": "ERROR" if level == "error" else "WARNING"},
         "loggers": {name: {"level": level.upper()} for name in ("betahat", "uvicorn")},
     }
+
+
+def cause_of(error: BaseException) -> str | None:
+    """What another system said, which is for the operator and not for the user."""
+    said = [*getattr(error, "__notes__", ()), str(error.__cause__ or "").partition("\n\n")[0]]
+    return " ".join(" ".join(said).split())[:500] or None

@@ -56,21 +56,30 @@ def forget_dead_workers() -> None:
                 mark_process_dead(pid)  # type: ignore[no-untyped-call]
 
 
+@dataclass(frozen=True)
+class Contents:
+    models: int
+    datasets: int
+    jobs: Mapping[str, int]
+
+
 @dataclass(frozen=True, eq=False)
 class Holdings(Collector):
     """What all workers share, as it is at a scrape."""
 
-    models: int
-    datasets: int
-    jobs: Mapping[str, int]
+    contents: Contents | None  # of the catalog, if it answers
     free_bytes: int
 
     def collect(self) -> Iterable[Metric]:
-        yield GaugeMetricFamily("betahat_models", "Stored models.", self.models)
-        yield GaugeMetricFamily("betahat_datasets", "Stored datasets.", self.datasets)
+        contents = self.contents
         yield GaugeMetricFamily("betahat_disk_free_bytes", "Of the data folder.", self.free_bytes)
+        yield GaugeMetricFamily("betahat_catalog_up", "Whether it answers.", contents is not None)
+        if contents is None:
+            return
+        yield GaugeMetricFamily("betahat_models", "Stored models.", contents.models)
+        yield GaugeMetricFamily("betahat_datasets", "Stored datasets.", contents.datasets)
         jobs = GaugeMetricFamily("betahat_jobs", "Jobs that have not expired.", labels=["state"])
-        for state, count in self.jobs.items():
+        for state, count in contents.jobs.items():
             jobs.add_metric([state], count)
         yield jobs
 

@@ -151,8 +151,12 @@ def test_every_example_works_and_every_reply_fits_its_schema(client, document):
             bodies = [{"json" if media_type.endswith("json") else "content": v} for v in values]
         for body in bodies:
             response = client.request(method, url, **body)
-            # An ID that the server makes can have no example.
-            assert response.is_success == ("unknown" not in url), (method, url, response.text)
+            # An ID that the server makes can have no example, nor can the operator's folder.
+            assert response.is_success == (not re.search("unknown|import", url)), (
+                method,
+                url,
+                response.text,
+            )
             check_reply(response, operation, document)
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from betahat_service.errors import DamagedError
 from betahat_service.storage.artifacts import FORMAT, Artifact, write_artifact
-from betahat_service.storage.blobs import checksum
+from betahat_service.storage.files import LocalFile, checksum
 from tests.fitting import fit, predictions
 
 
@@ -22,7 +22,7 @@ def file(tmp_path):
 
 def load(file, expected=None):
     """By default the checksum matches, as if whoever wrote the file had the catalog too."""
-    return Artifact("m_1", file, expected or checksum(file)).load()
+    return Artifact("m_1", LocalFile(file), expected or checksum(file)).load()
 
 
 def test_plain_joblib_reads_it_and_it_predicts(file):

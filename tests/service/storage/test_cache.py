@@ -6,10 +6,11 @@ from contextlib import closing
 import pytest
 
 from betahat_service.storage.artifacts import Artifact, write_artifact
-from betahat_service.storage.blobs import Blobs, checksum
+from betahat_service.storage.blobs import FolderBlobs
 from betahat_service.storage.cache import SizedCache
 from betahat_service.storage.catalog import Entry
-from betahat_service.storage.folder import open_database
+from betahat_service.storage.database import Database
+from betahat_service.storage.files import LocalFile, checksum
 from betahat_service.storage.registry import Registry, artifact_key
 from tests.fitting import fit
 
@@ -45,13 +46,13 @@ def test_replacing_and_discarding_give_the_room_back():
 
 @pytest.mark.parametrize(("room", "stays"), [(1.5, False), (2, True)])
 def test_the_registry_loads_once_and_keeps_what_fits(tmp_path, room, stays):
-    blobs, file = Blobs(tmp_path), tmp_path / "new"
+    blobs, file = FolderBlobs(tmp_path), tmp_path / "new"
     model = fit({"type": "ols"}, {"x": [0, 0, 1, 1], "y": [0, 2, 2, 4]})
     entries = []
     for model_id in ("m_1", "m_2"):
         write_artifact(model, file)
         entries.append(Entry(model_id, None, None, "", checksum(file)))
-        size = Artifact(model_id, file, checksum(file)).load().n_bytes
+        size = Artifact(model_id, LocalFile(file), checksum(file)).load().n_bytes
         blobs.put(artifact_key(model_id), file)
 
     async def use(registry):
@@ -60,5 +61,5 @@ def test_the_registry_loads_once_and_keeps_what_fits(tmp_path, room, stays):
         await registry.load(entries[1])
         assert (await registry.load(entries[0]) is first) == stays
 
-    with closing(open_database(tmp_path)) as database:
+    with closing(Database(tmp_path / "catalog.sqlite")) as database:
         asyncio.run(use(Registry(database, blobs, int(room * size))))

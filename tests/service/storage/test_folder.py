@@ -8,27 +8,33 @@ from alembic import command
 from alembic.config import Config
 from sqlalchemy import create_engine
 
+from betahat_service.settings import Settings
 from betahat_service.storage.backups import check
-from betahat_service.storage.blobs import Blobs
-from betahat_service.storage.database import UnusableFolderError
+from betahat_service.storage.blobs import FolderBlobs
+from betahat_service.storage.database import UnusableStorageError
 from betahat_service.storage.datasets import add_dataset, dataset_key
-from betahat_service.storage.folder import CATALOG, open_database, sweep
+from betahat_service.storage.inventory import sweep
 from betahat_service.storage.jobs import request_key
+from betahat_service.storage.opening import CATALOG, open_storage
 from betahat_service.storage.registry import artifact_key
 
 A, B, C = ("abc"[k] * 24 for k in range(3))
 
 
+def opened(root):
+    return open_storage(Settings(data_dir=root))
+
+
 def store(root, key):
     (root / "new").write_text(key)
-    Blobs(root).put(key, root / "new")
+    FolderBlobs(root).put(key, root / "new")
 
 
 def test_the_sweep_takes_leftovers_and_nothing_else(tmp_path):
-    blobs, new = Blobs(tmp_path), tmp_path / "being added"
+    blobs, new = FolderBlobs(tmp_path), tmp_path / "being added"
     leftovers = {artifact_key(f"m_{A}"), dataset_key(f"d_{A}"), request_key(f"j_{A}")}
     kept = {dataset_key(f"d_{B}"), "models/notes.txt", f"copies/m_{A}.joblib"}
-    with closing(open_database(tmp_path)) as database:
+    with opened(tmp_path) as (database, _):
         for key in leftovers | kept:
             store(tmp_path, key)
         with database.writing() as connection:
@@ -44,16 +50,17 @@ def test_files_without_their_catalog_are_not_given_a_new_one(tmp_path, is_emptie
     store(tmp_path, artifact_key(f"m_{A}"))
     if is_emptied:
         (tmp_path / CATALOG).touch()
-    with pytest.raises(UnusableFolderError, match="missing or empty"):
-        open_database(tmp_path)
+    with pytest.raises(UnusableStorageError, match="missing or empty"), opened(tmp_path):
+        pass
 
 
 def test_a_later_releases_catalog_is_refused(tmp_path):
-    open_database(tmp_path).close()
+    with opened(tmp_path):
+        pass
     with closing(sqlite3.connect(tmp_path / CATALOG)) as catalog, catalog:
         catalog.execute("UPDATE alembic_version SET version_num = '9999'")
-    with pytest.raises(UnusableFolderError, match="a later release"):
-        open_database(tmp_path)
+    with pytest.raises(UnusableStorageError, match="a later release"), opened(tmp_path):
+        pass
 
 
 def test_migrating_gives_earlier_datasets_their_checksums(tmp_path):
@@ -66,6 +73,6 @@ def test_migrating_gives_earlier_datasets_their_checksums(tmp_path):
             config.attributes["connection"].exec_driver_sql(row)
     engine.dispose()
     store(tmp_path, dataset_key(f"d_{A}"))
-    with closing(open_database(tmp_path)) as database:
-        findings = check(database, Blobs(tmp_path))
+    with opened(tmp_path) as (database, _):
+        findings = check(database, FolderBlobs(tmp_path))
     assert (findings.n_files, findings.faults) == (2, [f"datasets/d_{B}.parquet is missing"])

@@ -5,7 +5,7 @@ from tests.service.tables.uploading import upload
 
 
 def download(stored):
-    return b"".join(csv_chunks(stored.path)).decode()
+    return b"".join(csv_chunks(stored.table())).decode()
 
 
 def test_a_download_uploads_as_the_same_table(tmp_path):

@@ -1,7 +1,10 @@
 import numpy as np
 
 from betahat.blocks import collect
-from betahat_service.tables.parquet_table import ParquetTable
+from betahat_service.storage.blobs import FolderBlobs
+from betahat_service.storage.datasets import dataset_key
+from betahat_service.storage.import_roots import ImportRoots
+from betahat_service.tasks.workspace import Workspace
 from tests.service.tables.uploading import upload
 
 TEXT = ",a,a.b,sold\n0,1.5,Oslo,TRUE\n1,,Os,FALSE\n2,3,,\n3,4,Os,TRUE\n4,5,Bø,TRUE\n"
@@ -16,7 +19,7 @@ def values(frames, position):
 
 
 def test_small_frames_hold_the_columns_asked_for(tmp_path):
-    table = ParquetTable(upload(tmp_path, TEXT).path, frame_cells=8)
+    table = upload(tmp_path, TEXT).table(frame_cells=8)
     assert (table.names, table.n_rows) == (["column_1", "a", "a.b", "sold"], 5)
     assert table.unnamed == {"column_1"}
 
@@ -28,12 +31,13 @@ def test_small_frames_hold_the_columns_asked_for(tmp_path):
 
 
 def test_reading_no_columns_still_gives_the_rows(tmp_path):
-    table = ParquetTable(upload(tmp_path, TEXT).path)
+    table = upload(tmp_path, TEXT).table()
     assert collect(table.read([]), lambda frame: frame.cells.shape) == [(5, 0)]
 
 
-def test_a_table_outlives_its_file(tmp_path):
-    path = upload(tmp_path, TEXT).path
-    table = ParquetTable(path)
-    path.unlink()
+def test_a_table_outlives_its_dataset(tmp_path):
+    blobs, dataset_id = FolderBlobs(tmp_path), "d_" + "0" * 24
+    blobs.put(dataset_key(dataset_id), upload(tmp_path, TEXT).path)
+    table = Workspace(tmp_path, blobs, ImportRoots([]), None).open_table(dataset_id)
+    blobs.delete(dataset_key(dataset_id))
     assert values(collect(table.read(["a"]), lambda frame: frame), 0) == [1.5, None, 3, 4, 5]

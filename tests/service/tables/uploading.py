@@ -6,6 +6,9 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from betahat_service.storage.files import LocalFile
+from betahat_service.tables.parquet_files import TableFile, read_footer
+from betahat_service.tables.parquet_table import AsStored, ParquetTable
 from betahat_service.tables.upload import convert_upload
 from betahat_service.tables.upload_options import UploadOptions
 from betahat_service.tables.upload_summary import UploadSummary
@@ -15,6 +18,11 @@ from betahat_service.tables.upload_summary import UploadSummary
 class Stored:
     path: Path
     summary: UploadSummary
+
+    def table(self, **options):
+        opener = LocalFile(self.path).open
+        schema, group_rows = read_footer(opener)
+        return ParquetTable([TableFile(opener, group_rows)], AsStored(schema), **options)
 
     @property
     def columns(self):

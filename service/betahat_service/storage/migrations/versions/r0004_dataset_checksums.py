@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from alembic import context, op
 
-from betahat_service.storage.blobs import checksum
+from betahat_service.storage.files import checksum
 
 revision = "0004"
 down_revision = "0003"

@@ -1,0 +1,150 @@
+"""The core's map-reduce protocol on a dask.distributed cluster.
+
+A pass is one task for each part of the table. A task reads its own rows and gives back one summary.
+Dask places the tasks, and runs again those of a worker that dies.
+"""
+
+import pickle
+import secrets
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property, partial, reduce
+from importlib.metadata import version
+from itertools import chain
+from typing import Any, TypeVar
+
+import cloudpickle
+import numpy as np
+from distributed import Client, Future, KilledWorker, get_worker
+from distributed.client import ClosedClientError
+from distributed.comm.core import CommClosedError
+
+from betahat import progress
+from betahat.blocks import Blocks, merged
+from betahat_service.errors import ChangedError, ClusterDownError, NotFoundError, WorkerLostError
+
+B = TypeVar("B")
+S = TypeVar("S")
+Transform = Callable[[Any], Iterable[Any]]
+
+_CONNECT_SECONDS = 5
+_VERSION = version("betahat")
+
+
+class DaskCluster:
+    """It connects when it is first needed. Closing it, or dying, cancels its tasks."""
+
+    def __init__(self, address: str) -> None:
+        self._address = address
+
+    def n_threads(self) -> int:
+        with _reaching():
+            return sum(self._client.nthreads().values())
+
+    def spread(self, parts: Sequence[Callable[[], Iterable[B]]]) -> Blocks[B]:
+        return DaskBlocks(self._client, parts)
+
+    def close(self) -> None:
+        if "_client" in vars(self):
+            self._client.close(timeout=_CONNECT_SECONDS)
+
+    @cached_property
+    def _client(self) -> Any:
+        try:
+            return Client(self._address, timeout=_CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
+        except OSError as error:
+            raise _down() from error
+
+
+@dataclass(frozen=True)
+class DaskBlocks(Blocks[B]):
+    client: Any
+    parts: Sequence[Callable[[], Iterable[Any]] | Future[Any]]  # a future is a worker's list
+    transforms: tuple[Transform, ...] = ()
+    come_from_memory: bool = False
+
+    def flat_map(self, transform: Callable[[B], Iterable[S]]) -> Blocks[S]:
+        return DaskBlocks(
+            self.client, self.parts, (*self.transforms, transform), self.come_from_memory
+        )
+
+    def reduce(self, summarise: Callable[[B], S], merge: Callable[[S, S], S]) -> S:
+        report, waiting = progress.next_pass(), self._submit(partial(_fold, summarise, merge))[::-1]
+
+        def summaries() -> Iterator[S]:
+            """In the rows' order, whichever part ends first, so a fault is the earliest row's."""
+            while waiting:
+                with _reaching():
+                    folded = waiting.pop().result()
+                yield from folded
+                report(1 - len(waiting) / len(self.parts))
+
+        return merged(summaries(), merge)
+
+    def cached(self) -> Blocks[B]:
+        return DaskBlocks(self.client, self._submit(list), come_from_memory=True)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A function that goes to a worker may hold a whole design, but never reads its blocks."""
+        return tuple, ()
+
+    def _submit(self, consume: Callable[[Iterator[B]], Any]) -> list[Future[Any]]:
+        name = f"betahat-{secrets.token_hex(16)}"
+        keys = [(name, index) for index in range(len(self.parts))]
+        work = cloudpickle.dumps((self.transforms, consume))  # once, however many parts there are
+        with _reaching():
+            futures = self.client.map(_task, self.parts, key=keys, work=work, release=_VERSION)
+        return list(futures)
+
+
+@contextmanager
+def _reaching() -> Iterator[None]:
+    try:
+        yield
+    except (CancelledError, ClosedClientError, CommClosedError) as error:
+        raise _down() from error
+    except KilledWorker:
+        raise WorkerLostError(
+            "Every Dask worker that took one part of this work died. Give the workers more memory."
+        ) from None
+
+
+def _down() -> ClusterDownError:
+    return ClusterDownError(
+        "The Dask scheduler cannot be reached (BETAHAT_DASK_ADDRESS). Try again shortly."
+    )
+
+
+def _task(part: Callable[[], Iterable[Any]] | list[Any], *, work: bytes, release: str) -> Any:
+    if release != _VERSION:
+        raise ClusterDownError(
+            f"A Dask worker has betahat {_VERSION}, and the server {release}. Give them the same."
+        )
+    transforms, consume = pickle.loads(work)
+    blocks = _while_wanted(part if isinstance(part, list) else part())
+    for transform in transforms:
+        blocks = chain.from_iterable(map(transform, blocks))
+    with np.errstate(all="ignore"):  # as in the fit itself
+        try:
+            return consume(_while_wanted(blocks))
+        except (NotFoundError, ChangedError) as error:  # the server found the file a moment ago
+            hint = " Or else a Dask worker cannot see the file under the server's own path or URL."
+            raise type(error)(error.message + hint) from None
+
+
+def _fold(summarise: Callable[[B], S], merge: Callable[[S, S], S], blocks: Iterator[B]) -> list[S]:
+    """One summary, or none if no row of the part is left."""
+    summaries = map(summarise, blocks)
+    return [reduce(merge, summaries, first) for first in summaries]
+
+
+def _while_wanted(blocks: Iterable[B]) -> Iterator[B]:
+    """Dask cannot stop a thread, so a task that has been cancelled must stop itself."""
+    worker = get_worker()
+    task = worker.state.tasks[worker.get_current_task()]
+    for block in blocks:
+        if task.state == "cancelled":
+            raise CancelledError
+        yield block

@@ -1,0 +1,135 @@
+"""Files in an S3 bucket. The endpoint and credentials come from the usual AWS_* variables."""
+
+import io
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from pathlib import Path
+from typing import Any, BinaryIO, Self, cast
+
+from obstore.exceptions import BaseError
+from obstore.store import S3Store
+
+from betahat_service.errors import StorageDownError
+from betahat_service.storage.blobs import Blobs
+from betahat_service.storage.files import File
+
+_BUFFER_BYTES = 2**23
+_SETTLED = timedelta(hours=24)  # a bucket has no locks, so only age tells a leftover
+
+
+@cache
+def _store(bucket: str) -> S3Store:
+    return S3Store(
+        bucket,
+        client_options={"allow_http": True, "connect_timeout": "3s", "timeout": "60s"},
+        retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=10)},
+    )
+
+
+@contextmanager
+def _reaching(bucket: str) -> Iterator[S3Store]:
+    try:
+        yield _store(bucket)
+    except BaseError as error:
+        raise StorageDownError(
+            "The S3 server cannot be reached, or refuses the request. Try again shortly. The "
+            "server's log has the cause."
+        ) from error
+
+
+@dataclass(frozen=True)
+class S3File(File):
+    bucket: str
+    key: str
+
+    @classmethod
+    def at(cls, uri: str) -> Self:
+        bucket, _, key = uri.removeprefix("s3://").partition("/")
+        return cls(bucket, key.removesuffix("/"))
+
+    @property
+    def uri(self) -> str:
+        return f"s3://{self.bucket}/{self.key}"
+
+    def open(self, *, buffered: bool = True) -> BinaryIO:
+        ranges = _Ranges(self)
+        return io.BufferedReader(ranges, _BUFFER_BYTES) if buffered else cast(BinaryIO, ranges)
+
+    def size(self) -> int:
+        with _reaching(self.bucket) as store:
+            return store.head(self.key)["size"]
+
+    def stamp(self) -> str:
+        with _reaching(self.bucket) as store:
+            return "{size} {e_tag}".format_map(store.head(self.key))
+
+    def copy_to(self, target: Path) -> Path:
+        with self.open() as source, target.open("wb") as copy:
+            shutil.copyfileobj(source, copy, _BUFFER_BYTES)
+        return target
+
+    def within(self) -> Iterator[tuple[str, datetime]]:
+        """Taking this as a folder: each file's path from it, and when it was written."""
+        with _reaching(self.bucket) as store:
+            for page in store.list(self.key or None, chunk_size=1000):
+                for entry in page:
+                    path = entry["path"].removeprefix(self.key).removeprefix("/")
+                    yield path, entry["last_modified"]
+
+    def __truediv__(self, path: str) -> "S3File":
+        return S3File(self.bucket, f"{self.key}/{path}".strip("/"))
+
+
+class _Ranges(io.RawIOBase):
+    """obstore's own reader raises a bare OSError, in which an outage would look like damage."""
+
+    def __init__(self, file: S3File) -> None:
+        self._file, self._size, self._position = file, file.size(), 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        if (length := min(len(buffer), self._size - self._position)) <= 0:
+            return 0
+        with _reaching(self._file.bucket) as store:
+            content = store.get_range(self._file.key, start=self._position, length=length)
+        memoryview(buffer)[: len(content)] = memoryview(content)
+        self._position += len(content)
+        return len(content)
+
+
+class BucketBlobs(Blobs):
+    def __init__(self, url: str, root: Path, reserve: int | None = None) -> None:
+        super().__init__(root, reserve)
+        self._prefix = S3File.at(url)
+
+    def file(self, key: str) -> S3File:
+        return self._prefix / key
+
+    def put(self, key: str, source: Path) -> None:
+        part_bytes = max(_BUFFER_BYTES, source.stat().st_size // 9_000)  # S3 takes 10,000 parts
+        with _reaching(self._prefix.bucket) as store:
+            store.put(self.file(key).key, source, chunk_size=part_bytes, max_concurrency=4)
+
+    def delete(self, key: str) -> None:
+        with _reaching(self._prefix.bucket) as store, suppress(FileNotFoundError):
+            store.delete(self.file(key).key)
+
+    def keys(self, pattern: str, *, only_settled: bool = False) -> Iterator[str]:
+        for key, written in self._prefix.within():
+            is_settled = datetime.now(UTC) - written > _SETTLED
+            if re.fullmatch(pattern, key) and (is_settled or not only_settled):
+                yield key

@@ -1,0 +1,81 @@
+"""A column of any Parquet file, as a stored table holds it."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
+
+from betahat.errors import DataError, quote
+from betahat_service.tables.csv_numbers import LARGEST_EXACT_INTEGER
+from betahat_service.tables.missing_markers import MissingMarkers
+from betahat_service.tables.text_cells import Cells, normalised, null_where, trim
+from betahat_service.tables.upload_header import Heading
+
+Kind = Literal["number", "boolean", "text", "empty"]
+
+_TESTS: dict[Kind, tuple[Callable[[pa.DataType], bool], ...]] = {
+    "number": (types.is_integer, types.is_floating, types.is_decimal),
+    "boolean": (types.is_boolean,),
+    "text": (
+        *(types.is_string, types.is_large_string, types.is_string_view),
+        *(types.is_date, types.is_time, types.is_timestamp),
+    ),
+    "empty": (types.is_null,),
+}
+
+
+def kind_of(arrow_type: pa.DataType) -> Kind | None:
+    """None if no model can use it."""
+    if isinstance(arrow_type, pa.DictionaryType):
+        arrow_type = arrow_type.value_type
+    return next((kind for kind, tests in _TESTS.items() if any(t(arrow_type) for t in tests)), None)
+
+
+class ParquetColumn:
+    """Whole numbers too large for a double turn it into text, from the batch that has one on."""
+
+    def __init__(self, heading: Heading, missing: MissingMarkers) -> None:
+        self.heading = heading
+        self._missing = missing
+        self._keeps_text = heading.is_text
+
+    def convert(self, cells: Cells, first_row: int) -> Cells:
+        if types.is_dictionary(cells.type):
+            if kind_of(cells.type) == "text" and len(cells.dictionary) <= len(cells):
+                return self.convert(cells.dictionary, first_row).take(cells.indices)
+            cells = cells.dictionary_decode()
+        if types.is_floating(cells.type):
+            cells = null_where(cells, pc.is_nan(cells))
+        if not self._keeps_text:
+            if types.is_boolean(cells.type):
+                return cells
+            if kind_of(cells.type) in ("number", "empty"):
+                numbers = self._missing.clear_numbers(_as_doubles(cells))
+                self._keeps_text = _loses_digits(cells, numbers)
+                if not self._keeps_text:
+                    return self._require_finite(numbers, first_row)
+        return self._missing.clear_text(normalised(trim(cells.cast(pa.string()))))
+
+    def _require_finite(self, numbers: Cells, first_row: int) -> Cells:
+        infinite: Cells = pc.is_inf(numbers)
+        if infinite.true_count:
+            row = infinite.index(True).as_py()
+            raise DataError(
+                f"Column {quote(self.heading.name)} is infinite in row {first_row + row:,}. Mend "
+                f"it, or list {numbers[row]} in `missing_values` if it means none.",
+                "missing_values",
+            )
+        return numbers
+
+
+def _as_doubles(cells: Cells) -> Cells:
+    if types.is_decimal(cells.type):
+        cells = cells.cast(pa.string())  # the direct cast can miss the nearest double
+    return cells.cast(pa.float64(), safe=False)
+
+
+def _loses_digits(cells: Cells, numbers: Cells) -> bool:
+    is_whole = types.is_integer(cells.type) or getattr(cells.type, "scale", None) == 0
+    return is_whole and (pc.max(pc.abs(numbers)).as_py() or 0) >= LARGEST_EXACT_INTEGER
