@@ -12,7 +12,7 @@ from betahat.blocks import Blocks, total
 
 _SIGN = np.uint64(1 << 63)
 _FIRST_BITS = 18  # the sign, the exponent, and a 64th of each power of two
-_MOST_TALLIED = 2**18
+_TALLIED, _TALLIED_A_QUANTILE = 2**13, 2**7  # each block's tally is merged with one this long
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,7 @@ class Sample:
         """
         found, unsettled = np.zeros(2 * len(probabilities), np.uint64), 64
         bits, ranks = _FIRST_BITS, None
+        most = max(_TALLIED, _TALLIED_A_QUANTILE * len(probabilities))
         while unsettled:
             unsettled -= bits
             prefixes, counts = self._refinements(np.unique(found), bits, unsettled)
@@ -73,8 +74,8 @@ class Sample:
             chosen = np.clip(np.searchsorted(before, before[start] + ranks, "right") - 1, 0, end)
             found, ranks = prefixes[chosen], ranks - (before[chosen] - before[start])
             buckets = np.unique(chosen)
-            is_few = counts[buckets, 1].sum() <= _MOST_TALLIED
-            affordable = max((_MOST_TALLIED // len(buckets)).bit_length() - 1, 1)
+            is_few = counts[buckets, 1].sum() <= most
+            affordable = (most // len(buckets)).bit_length() - 1
             bits = unsettled if is_few else min(affordable, unsettled)
         low, high = np.split(np.where(found & _SIGN, found ^ _SIGN, ~found).view(np.float64), 2)
         between: Floats = low + fraction * (high - low)

@@ -75,3 +75,14 @@ def test_streamed_quantiles_are_exact(seed):
     probabilities = np.arange(17) / 16
     expected = np.quantile(np.repeat(values, copies), probabilities)
     np.testing.assert_allclose(Sample(blocks).quantiles(probabilities), expected, rtol=2e-16)
+
+
+@pytest.mark.parametrize("n_quantiles", [3, 500])
+def test_quantiles_of_many_close_values_are_exact_too(n_quantiles):
+    """They share their first bits, so it takes several passes to tell them apart."""
+    rng = np.random.default_rng(0)
+    values = np.append(1e6 + rng.random(100_000), np.full(20_000, 1e6 + 0.5))
+    blocks = LocalBlocks(lambda: ((values[s], np.ones(30_000)) for s in spans(120_000, 30_000)))
+    probabilities = np.linspace(0, 1, n_quantiles)
+    expected = np.quantile(values, probabilities)
+    np.testing.assert_allclose(Sample(blocks).quantiles(probabilities), expected, rtol=2e-16)

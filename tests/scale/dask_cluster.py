@@ -1,0 +1,67 @@
+"""A real Dask scheduler and worker processes, on loopback alone."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from distributed import Client
+
+from tests.server import free_port, wait_until
+
+DASK = Path(sys.executable).with_name("dask")
+
+
+class Dask:
+    def __init__(self, folder, n_workers=2, environment=None):
+        self.folder, self._n_workers, self.port = Path(folder), n_workers, free_port()
+        self.address = f"tcp://127.0.0.1:{self.port}"
+        self.workers = []
+        one_thread = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+        self._environment = os.environ | one_thread | (environment or {})
+
+    def _start(self, *arguments):
+        # Both keep an HTTP server even without their dashboard.
+        local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        with (self.folder / "dask.log").open("ab") as log:
+            command = [DASK, *arguments, *local]
+            return subprocess.Popen(command, env=self._environment, stdout=log, stderr=log)
+
+    def start(self):
+        self.scheduler = self._start("scheduler", "--port", str(self.port))
+        self.client = Client(self.address, timeout=60, set_as_default=False)
+        self.scale(self._n_workers)
+        return self
+
+    def scale(self, n_workers):
+        while len(self.workers) > n_workers:
+            self.kill(self.workers[-1])
+        while len(self.workers) < n_workers:
+            options = ["--nthreads", "1", "--no-nanny", "--local-directory", self.folder]
+            self.workers.append(self._start("worker", self.address, *options))
+        wait_until(lambda: len(self.client.nthreads()) == n_workers, 60)
+
+    def kill(self, worker):
+        self.workers.remove(worker)
+        worker.kill()
+        worker.wait()
+
+    def tasks_run(self):
+        """By each worker, since it started."""
+        return list(self.client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+    def is_idle(self):
+        return not any(self.client.run(lambda dask_worker: len(dask_worker.active_keys)).values())
+
+    def stop(self):
+        self.client.close(timeout=5)
+        for process in (*self.workers, self.scheduler):
+            process.kill()
+            process.wait()
+        self.workers.clear()
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.stop()

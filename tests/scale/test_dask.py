@@ -1,0 +1,124 @@
+"""Fits on a real Dask cluster."""
+
+import numpy as np
+import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from tests.scale.agreement import CASES, COLUMNS, assert_agree, fit_and_see, seen, write_parts
+from tests.scale.dask_cluster import Dask
+from tests.server import Server, ok, refused, wait_until
+from tests.service.jobs import cancel, ended, job_once, submit
+from tests.service.lines import fit_line
+
+pytestmark = pytest.mark.system
+
+OLS = {"model": {"type": "ols"}, "formula": "y ~ b"}
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    return write_parts(tmp_path_factory.mktemp("dask") / "parts").parent
+
+
+@pytest.fixture(scope="module")
+def dask(root):
+    with Dask(root) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="module")
+def spread(root, dask):
+    with Server(root / "data", import_roots=root, dask_address=dask.address) as server:
+        yield server.client
+
+
+def imported(client, path):
+    return {
+        "dataset_id": ok(client.post("/v1/datasets/import", json={"uri": str(path)}), 201)["id"]
+    }
+
+
+@pytest.mark.parametrize(("request_", "tolerance"), CASES)
+def test_a_fit_on_dask_equals_one_in_memory(client, spread, dask, root, request_, tolerance):
+    table = imported(spread, root / "parts")
+    before = dask.tasks_run()
+    found = fit_and_see(spread, request_, table)
+    assert min(np.subtract(dask.tasks_run(), before)) > 10
+    assert_agree(found, fit_and_see(client, request_, {"columns": COLUMNS}), tolerance)
+
+
+def test_an_uploaded_dataset_is_shared_out_and_a_small_one_is_not(client, spread, dask):
+    rng = np.random.default_rng(0)
+    for n_rows, is_shared in ((100, False), (600_000, True)):
+        sink, columns = (
+            pa.BufferOutputStream(),
+            dict(zip("by", rng.normal(size=(2, n_rows)), strict=True)),
+        )
+        pq.write_table(pa.table(columns), sink)
+        before, estimates = dask.tasks_run(), []
+        for each in (spread, client):
+            dataset = ok(each.post("/v1/datasets", content=sink.getvalue().to_pybytes()), 201)
+            model = ok(each.post("/v1/models", json=OLS | {"dataset_id": dataset["id"]}), 201)
+            estimates.append([row["estimate"] for row in model["coefficients"]])
+        assert (dask.tasks_run() != before) == is_shared
+        assert estimates[0] == pytest.approx(estimates[1], rel=1e-8)
+
+
+def test_a_fault_in_the_rows_is_that_of_the_first(client, spread, root):
+    request = OLS | {"formula": "y ~ log(c)"}
+    expected = refused(client.post("/v1/models", json=request | {"columns": COLUMNS}))
+    table = imported(spread, root / "parts")
+    assert refused(spread.post("/v1/models", json=request | table)) == expected
+
+
+@pytest.mark.parametrize("label", ["ill-conditioned", "logistic"])
+def test_a_worker_killed_in_mid_fit_changes_nothing(client, spread, dask, root, label):
+    [(request, tolerance)] = [case.values for case in CASES if case.id == label]
+    table = imported(spread, root / "parts")
+    before = dask.tasks_run()
+    job = submit(spread, {"fit": request | table})
+    wait_until(lambda: min(np.subtract(dask.tasks_run(), before)) > 25)  # it has cached blocks
+    psutil.Process(dask.workers[0].pid).suspend()
+    wait_until(lambda: any(dask.client.processing().values()))
+    assert ok(spread.get(f"/v1/jobs/{job['id']}"))["state"] == "running"
+    dask.kill(dask.workers[0])
+    job = ended(spread, job)
+    dask.scale(2)
+    assert (job["state"], job["crashes"]) == ("succeeded", 0)
+    expected = fit_and_see(client, request, {"columns": COLUMNS})
+    assert_agree(seen(spread, job["model_id"], table), expected, tolerance)
+
+
+def test_progress_rises_and_a_cancel_stops_the_workers(spread, dask, root):
+    rng = np.random.default_rng(0)
+    long = pa.table(dict(zip("by", rng.normal(size=(2, 4_000_000)), strict=True)))
+    pq.write_table(long, root / "long.parquet", row_group_size=2_000_000)
+    heavy = OLS | {"model": {"type": "kernel_ridge", "landmarks": 1500, "penalty": 1, "gamma": 1e6}}
+    job = submit(spread, {"fit": heavy | imported(spread, root / "long.parquet")})
+    # Four passes in, each worker has minutes of work in one task.
+    job_once(spread, job, lambda now: now["progress"] > 0.4)
+    wait_until(lambda: not dask.is_idle())
+    cancel(spread, job)
+    wait_until(dask.is_idle)
+    wait_until(lambda: not any(dask.client.has_what().values()))
+
+
+def test_without_its_scheduler_a_request_fails_and_a_job_waits(root, tmp_path):
+    dask = Dask(tmp_path, n_workers=1)
+    with Server(tmp_path / "data", import_roots=root, dask_address=dask.address) as server:
+        client = server.client
+        with dask:
+            table = imported(client, root / "parts")
+            slow = {"model": {"type": "logistic", "l1_ratio": 1}, "formula": "sold ~ a + b"}
+            running = submit(client, {"fit": slow | table})
+            job_once(client, running, lambda now: now["progress"] > 0)
+        job_once(client, running, lambda now: now["state"] == "queued")
+        cancel(client, running)
+        job = submit(client, {"fit": OLS | table})
+        response = client.post("/v1/models", json=OLS | table)
+        assert "BETAHAT_DASK_ADDRESS" in refused(response, 503)
+        fit_line(client)
+        with dask:
+            assert [ended(client, job)[field] for field in ("state", "crashes")] == ["succeeded", 0]

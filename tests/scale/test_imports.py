@@ -1,0 +1,205 @@
+"""Registering Parquet files where they lie."""
+
+import datetime
+import io
+import os
+import shutil
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from tests.server import Server, ok, refused
+from tests.service.cli.test_safekeeping import betahat
+from tests.service.jobs import run_job
+
+LINE = {"x": [0, 0, 1, 1, 2, 2], "y": [2, 0, 4, 2, 6, 4]}
+FIT = {"model": {"type": "ols"}, "formula": "y ~ x"}
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    return tmp_path_factory.mktemp("root")
+
+
+@pytest.fixture(scope="module")
+def importer(root, tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("importer") / "data", import_roots=root) as running:
+        yield running
+
+
+@pytest.fixture
+def folder(root, tmp_path):
+    (root / tmp_path.name).mkdir()
+    return root / tmp_path.name
+
+
+@pytest.fixture
+def register(importer):
+    return lambda uri, **fields: importer.client.post(
+        "/v1/datasets/import", json={"uri": str(uri), **fields}
+    )
+
+
+def write(path, columns=LINE, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pa.table(columns), path, **options)
+    return path
+
+
+def contents(client, dataset):
+    content = client.get(f"/v1/datasets/{dataset['id']}/download?format=parquet").content
+    return pq.read_table(io.BytesIO(content)).to_pydict()
+
+
+def test_an_import_is_used_like_any_dataset_and_its_files_are_left_alone(
+    importer, register, folder
+):
+    client, file = importer.client, write(folder / "å b%20.parquet", row_group_size=4)
+    before = file.read_bytes()
+    response = register(file.as_uri(), name="line")
+    dataset = ok(response, 201)
+    assert (dataset["name"], dataset["uri"], dataset["n_rows"]) == ("line", file.as_uri(), 6)
+    assert ok(client.get(response.headers["location"])) == dataset
+    table = {"dataset_id": dataset["id"]}
+    model = ok(client.post("/v1/models", json=FIT | table), 201)
+    assert [row["estimate"] for row in model["coefficients"]] == pytest.approx([1, 2])
+    job = run_job(client, {"score": table | {"model": model["id"]}})
+    scored = contents(client, {"id": job["dataset_id"]})
+    assert scored == LINE | {"prediction": pytest.approx([1, 1, 3, 3, 5, 5])}
+    assert client.get(f"{response.headers['location']}/download").text.startswith('"x","y"\n0,2\n')
+    assert "0 faults" in betahat("check", "--data-dir", importer.data_dir)
+
+    assert client.delete(response.headers["location"]).status_code == 204
+    refused(client.post("/v1/models", json=FIT | table), 404)
+    assert file.read_bytes() == before
+
+
+@pytest.mark.parametrize("options", [{}, {"categorical": ["Small"], "missing_values": ["-1", "b"]}])
+def test_cells_are_read_as_in_an_upload(importer, register, folder, options):
+    columns = {
+        "small": pa.array([1, -1, 3, None], pa.int8()),
+        " single ": pa.array([0.5, float("nan"), 2, 3], pa.float32()),
+        "money": [Decimal("0.10"), Decimal("2.25"), None, Decimal("1.00")],
+        "long id": [1, 2, 3, 2**60 + 1],
+        "text": [" a", "b", "NA", "e\N{COMBINING ACUTE ACCENT}"],
+        "level": pa.array(["a ", "a", "", "b"]).dictionary_encode(),
+        "large": pa.array(["a", None, "b", "b"], pa.large_string()),
+        "day": [datetime.date(2026, 1, day) for day in range(1, 5)],
+        "flag": [True, None, False, True],
+        "nothing": [None] * 4,
+        "nested": [[1], [2], [], None],
+        "a.b": [1.0, 2, 3, 4],
+        "__index_level_0__": [7, 8, 9, 10],
+    }
+    client, file = importer.client, write(folder / "odd.parquet", columns, row_group_size=2)
+    uploaded = ok(client.post("/v1/datasets", content=file.read_bytes(), params=options), 201)
+    imported = ok(register(file, **options), 201)
+    assert [imported[k] for k in ("columns", "warnings")] == [
+        uploaded[k] for k in ("columns", "warnings")
+    ]
+    assert contents(client, imported) == contents(client, uploaded)
+
+
+def test_a_folder_is_read_in_natural_order_without_its_markers(importer, register, folder):
+    write(folder / "part-10.parquet", {"b": [None], "a": pa.array([3], pa.int32())})
+    write(folder / "part-2.parquet", {"a": [1.5], "b": ["x"]})
+    write(
+        folder / "part-3.parquet", {"a": pa.array([], pa.int64()), "b": pa.array([], pa.string())}
+    )
+    write(folder / "_temporary" / "part-1.parquet", {"a": [99]})
+    for name in ("_SUCCESS", ".part-2.parquet.crc", "README.md"):
+        (folder / name).touch()
+    (folder / "loop").symlink_to(folder)
+    assert contents(importer.client, ok(register(folder), 201)) == {"a": [1.5, 3], "b": ["x", None]}
+
+
+def test_folders_named_after_a_column_give_that_column(importer, register, folder):
+    columns = {"x": [1, 2, 3], "year": [2025, 2026, None], "zip": ["0150", "5003", "a/b"]}
+    pq.write_to_dataset(pa.table(columns), folder, partition_cols=["year", "zip"])
+    assert contents(importer.client, ok(register(folder), 201)) == columns
+
+
+@pytest.mark.parametrize(
+    ("second", "cause"),
+    [
+        ({"x": [1], "z": [1]}, 'differ in having "y", "z"'),
+        ({"x": ["one"], "y": [1]}, 'Column "x" is of the type string in "b.parquet"'),
+        ({"x": [1, float("inf")], "y": [1, 2]}, "infinite in row 7"),
+        (b"x,y\n1,2\n", '"b.parquet" is not Parquet'),
+        (b"", '"b.parquet" is not Parquet'),
+    ],
+)
+def test_a_file_that_does_not_belong_is_named(register, folder, second, cause):
+    write(folder / "a.parquet")
+    path = folder / "b.parquet"
+    path.write_bytes(second) if isinstance(second, bytes) else write(path, second)
+    assert cause in refused(register(folder))
+
+
+def test_what_is_no_table_is_refused(register, folder):
+    assert "no files that end in .parquet" in refused(register(folder))
+    assert "no file or folder" in refused(register(folder / "absent"), 404)
+    assert "no usable rows" in refused(
+        register(write(folder / "empty", {"x": pa.array([], pa.int8())}))
+    )
+    assert "cannot be read" in refused(register(folder / ("long" * 100)))
+    os.mkfifo(folder / "pipe.parquet")
+    assert "not a plain file" in refused(register(folder))
+    for uri in ("relative.parquet", "", "http://127.0.0.1/a", "file://host/a", f"{folder}/\0"):
+        assert "absolute path" in refused(register(uri))
+
+
+def test_nothing_outside_the_roots_can_be_reached(client, register, root, folder, tmp_path):
+    outside, sibling = (
+        write(tmp_path / "t.parquet"),
+        write(root.with_name(f"{root.name}2") / "t.parquet"),
+    )
+    (folder / "file").mkdir()
+    (folder / "file" / "link.parquet").symlink_to(outside)
+    (folder / "folder").mkdir()
+    (folder / "folder" / "link").symlink_to(tmp_path)
+    climb = os.path.relpath(outside, folder)
+    for uri in (
+        *(outside, sibling, tmp_path / "absent", "/", "s3://bucket/t.parquet"),
+        *(f"{folder}/{climb}", f"{folder.as_uri()}/{climb.replace('..', '%2E%2E')}"),
+        *(folder / "file", folder / "file" / "link.parquet"),
+        *(folder / "folder", folder / "folder" / "link" / "t.parquet"),
+    ):
+        assert "BETAHAT_IMPORT_ROOTS" in refused(register(uri), 403), uri
+
+    inside = write(folder / "t.parquet")
+    (folder / "latest").symlink_to(inside)
+    ok(register(folder / "latest"), 201)
+    refused(client.post("/v1/datasets/import", json={"uri": str(inside)}), 403)  # no roots
+
+
+def rewrite_keeping_size_and_time(file):
+    before = file.stat()
+    write(file, LINE | {"y": [2, 0, 4, 2, 7, 4]}, compression="none")
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert file.stat().st_size == before.st_size
+
+
+@pytest.mark.parametrize("change", [rewrite_keeping_size_and_time, os.utime, os.remove])
+def test_a_file_that_has_changed_is_an_error(importer, register, folder, change):
+    client, file = importer.client, write(folder / "line.parquet", compression="none")
+    os.utime(file, (0, 0))
+    dataset = ok(register(folder), 201)["id"]
+    change(file)
+    for response in (
+        client.post("/v1/models", json=FIT | {"dataset_id": dataset}),
+        client.get(f"/v1/datasets/{dataset}/download"),
+    ):
+        assert '"line.parquet"' in refused(response, 409)
+        assert response.json()["code"] == "dataset_changed"
+
+
+def test_a_file_that_has_become_a_link_out_of_the_roots_is_not_read(
+    importer, register, folder, tmp_path
+):
+    file = write(folder / "line.parquet")
+    table = {"dataset_id": ok(register(file), 201)["id"]}
+    file.symlink_to(shutil.move(file, tmp_path))
+    refused(importer.client.post("/v1/models", json=FIT | table), 403)
