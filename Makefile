@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 SDK := .venv/sdk
+WITH_EXTRAS := --editable ".[dask,postgres,s3]"
+# The tests' S3 server, unless there is one on the PATH.
+WEED := $(or $(shell command -v weed),.venv/seaweedfs/bin/weed)
 
 .PHONY: serve test test-all lint pins
 
@@ -11,7 +14,7 @@ serve: .venv/.runtime
 test: .venv/.dev
 	$(BIN)/pytest --numprocesses 2 -m "not system"
 
-test-all: .venv/.dev .venv/.sdk
+test-all: .venv/.dev .venv/.sdk $(WEED)
 	$(BIN)/pytest --numprocesses 2
 
 lint: .venv/.dev
@@ -23,7 +26,7 @@ lint: .venv/.dev
 # Moves every pin to the newest release that pyproject.toml allows.
 pins:
 	$(PYTHON) -m venv --clear --upgrade-deps .venv
-	$(BIN)/python -m pip install --quiet --editable . --group dev
+	$(BIN)/python -m pip install --quiet $(WITH_EXTRAS) --group dev
 	$(BIN)/python -m pip freeze --exclude-editable > constraints.txt
 	$(PYTHON) -m venv $(SDK)
 	$(BIN)/python -m pip --python $(SDK) install --quiet --group sdk
@@ -36,7 +39,7 @@ pins:
 
 .venv/.dev: .venv/.runtime
 	$(PIP) "pip>=25.1"
-	$(PIP) --group dev
+	$(PIP) $(WITH_EXTRAS) --group dev
 	touch $@
 
 # Other people's clients get their own environment, since they need an older httpx.
@@ -44,3 +47,8 @@ pins:
 	$(PYTHON) -m venv --clear $(SDK)
 	$(SDK)/bin/python -m pip install --quiet --requirement $<
 	touch $@
+
+.venv/seaweedfs/bin/weed: | .venv/.runtime
+	@command -v micromamba >/dev/null || { echo "Put SeaweedFS's weed, or micromamba, on the PATH."; exit 1; }
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.venv/seaweedfs" \
+		--override-channels --channel conda-forge seaweedfs=4.18

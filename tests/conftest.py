@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from threadpoolctl import threadpool_limits
 
@@ -22,3 +24,26 @@ def server(tmp_path_factory):
 @pytest.fixture
 def client(server):
     return server.client
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """For `system` tests. Each process has its own, so a test may stop it."""
+    from tests.replicas.postgres import Postgres
+
+    with Postgres() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    """As `postgres`. From here on, the AWS_* variables name it, also in what a test starts."""
+    from tests.replicas.s3 import S3
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            patch.delenv(name)
+        with S3(tmp_path_factory.mktemp("s3")) as running:
+            for name, value in running.environment.items():
+                patch.setenv(name, value)
+            yield running
