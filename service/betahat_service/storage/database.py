@@ -2,8 +2,10 @@
 
 import asyncio
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from threading import Lock
+from time import monotonic
 from typing import TypeVar
 
 from alembic import command
@@ -12,9 +14,12 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import Connection, exc
 
+from betahat_service.errors import CatalogDownError
 from betahat_service.storage import dialects
 
 T = TypeVar("T")
+
+_PROBE_SECONDS = 0.25  # enough for a server that is back to answer
 
 
 class UnusableStorageError(Exception):
@@ -30,16 +35,19 @@ class Database:
             if isinstance(place, Path)
             else dialects.postgres_engine(place)
         )
+        self._outage: BaseException | None = None  # why the last try to connect failed
+        self._probing = Lock()
 
     @property
     def is_embedded(self) -> bool:
         return self._path is not None
 
     def reading(self) -> Connection:
-        try:
-            return self._engine.connect()
-        except exc.TimeoutError:  # every connection of the pool is in use
-            raise dialects.busy() from None
+        deadline = monotonic() + dialects.BUSY_SECONDS
+        while monotonic() < deadline:
+            with suppress(exc.TimeoutError):  # every connection of the pool is in use
+                return self._connect() if self._outage is None else self._probe()
+        raise dialects.busy()
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
@@ -76,6 +84,24 @@ class Database:
 
     def close(self) -> None:
         self._engine.dispose()
+
+    def _connect(self) -> Connection:
+        try:
+            connection = self._engine.connect()
+        except CatalogDownError as error:
+            self._outage = error.__cause__ or error
+            raise
+        self._outage = None
+        return connection
+
+    def _probe(self) -> Connection:
+        """One at a time, or a silent server would soon hold every thread, and predictions too."""
+        if not self._probing.acquire(timeout=_PROBE_SECONDS):
+            raise dialects.down() from self._outage
+        try:
+            return self._connect()
+        finally:
+            self._probing.release()
 
 
 def _migrations() -> Config:

@@ -1,6 +1,7 @@
 """All that differs between SQLite and PostgreSQL."""
 
 import sqlite3
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,12 +24,14 @@ from sqlalchemy.sql.functions import FunctionElement
 from betahat_service.errors import CatalogBusyError, CatalogDownError, DiskFullError
 
 BUSY_SECONDS = 30
+WRITE_LOCK = int.from_bytes(b"betahat")
 
-_WRITE_LOCK = int.from_bytes(b"betahat")
+_PING_SECONDS = 3
 _POSTGRES_OPTIONS = {
     "application_name": "betahat",
+    "client_encoding": "utf8",
     "connect_timeout": "3",
-    # So that a server which has gone silent is noticed within seconds, and not hours.
+    # So that a machine which is gone is noticed within seconds, and not hours.
     "keepalives_idle": "5",
     "keepalives_interval": "2",
     "tcp_user_timeout": "10000",
@@ -72,14 +75,28 @@ def sqlite_engine(path: Path) -> Engine:
 
 
 def postgres_engine(address: str) -> Engine:
+    from betahat_service.storage.postgres import ImpatientConnection
+
+    def connect(_dialect: Dialect, _record: object, arguments: Any, options: Any) -> Any:
+        return ImpatientConnection.connect(*arguments, **options)
+
+    def set_patience(seconds: float, connection: ImpatientConnection | None, *_: object) -> None:
+        if connection is not None:
+            connection.patience = seconds
+
     url = make_url(address).set(drivername="postgresql+psycopg")
     engine = create_engine(
         url.set(query={**_POSTGRES_OPTIONS, **url.query}),
         pool_size=5,
         max_overflow=5,
-        pool_timeout=BUSY_SECONDS,
+        pool_timeout=0.5,  # `Database` asks again, unless it has heard of an outage meanwhile
         pool_pre_ping=True,
+        isolation_level="READ COMMITTED",  # so that a writer sees the one that it waited for
     )
+    event.listen(engine, "do_connect", connect)
+    # The pool's ping comes between these, and is soon given up. A statement may wait for the lock.
+    event.listen(engine, "checkin", partial(set_patience, _PING_SECONDS))
+    event.listen(engine, "checkout", partial(set_patience, 2 * BUSY_SECONDS))
     event.listen(engine, "handle_error", _explain_postgres)
     return engine
 
@@ -93,7 +110,7 @@ def take_write_lock(connection: Connection) -> None:
         f"SET LOCAL lock_timeout = '{BUSY_SECONDS}s';"
         # A replica that freezes here must not hold up the others for good.
         f"SET LOCAL idle_in_transaction_session_timeout = '{BUSY_SECONDS // 2}s';"
-        f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})"
+        f"SELECT pg_advisory_xact_lock({WRITE_LOCK})"
     )
 
 
@@ -101,6 +118,13 @@ def busy() -> CatalogBusyError:
     return CatalogBusyError(
         f"The catalog stayed locked for {BUSY_SECONDS} seconds, and nothing was stored. Try again. "
         "If it recurs, find the program that holds its lock."
+    )
+
+
+def down() -> CatalogDownError:
+    return CatalogDownError(
+        "The catalog's database cannot be reached. Models in memory still predict. Try again "
+        "shortly: a fit or a job with an Idempotency-Key is safe to repeat."
     )
 
 
@@ -130,7 +154,4 @@ def _explain_postgres(context: ExceptionContext) -> None:
     is_a_standby = state == "25006"  # as after a failover
     if context.is_disconnect or context.connection is None or is_a_standby:
         context.is_disconnect = True
-        raise CatalogDownError(
-            "The catalog's database cannot be reached. Models in memory still predict. Try again "
-            "shortly: a fit or a job with an Idempotency-Key is safe to repeat."
-        )
+        raise down()
