@@ -24,6 +24,11 @@ from betahat.limits import Limits
 
 PREFIX = "BETAHAT_"
 _IDLE_PROCESS_BYTES = 300 * 10**6
+# Strict, since a piece of a password that is taken for the host or the port shows in errors.
+_POSTGRES_URL = (
+    r"postgres(ql)?(\+psycopg)?://([^@:/]*(:[^@]*)?@)?"
+    r"(\[[^@/]+\]|[^@:/?]*)(:[0-9]+)?([/?][^@]*)?"
+)
 
 
 def _split(items: str | tuple[str, ...]) -> tuple[str, ...]:
@@ -116,8 +121,11 @@ class Settings(BaseSettings):
     @classmethod
     def _is_postgres(cls, url: SecretStr | None) -> SecretStr | None:
         if url is not None:
-            if not re.match(r"postgres(ql)?(\+psycopg)?://", url.get_secret_value()):
-                raise ValueError("must be like postgresql://user:password@host:5432/database")
+            if not re.fullmatch(_POSTGRES_URL, url.get_secret_value()):
+                raise ValueError(
+                    "must be like postgresql://user:password@host:5432/database, with any other @ "
+                    "written as %40"
+                )
             _require_extra("postgres", "psycopg")
         return url
 

@@ -17,6 +17,7 @@ from betahat_service.telemetry import metrics
 from betahat_service.telemetry.logs import log
 
 _TIDY_SECONDS = 600
+_DISCARD_SECONDS = 5
 _GAUGE_SECONDS = 1
 
 
@@ -35,6 +36,7 @@ async def upkeep(service: Service) -> AsyncIterator[None]:
     runner = JobRunner(service)
     chores = asyncio.gather(
         repeat(_tidy, min(_TIDY_SECONDS, max(service.settings.job_retention, 1))),
+        repeat(_finish_discards, _DISCARD_SECONDS),
         repeat(_set_gauges, _GAUGE_SECONDS),
     )
     try:
@@ -52,6 +54,10 @@ async def _tidy(service: Service) -> None:
     if leftovers := await asyncio.to_thread(sweep, service.database, service.blobs):
         log.warning("Removed files that no catalog row refers to", files=leftovers[:100])
     await service.database.write(expire)
+
+
+async def _finish_discards(service: Service) -> None:
+    await asyncio.to_thread(service.blobs.finish_discards)
 
 
 async def _set_gauges(service: Service) -> None:

@@ -20,12 +20,12 @@ def remove_alias(connection: Connection, *, name: str, alias: str) -> bool:
 
 def aliases_of(connection: Connection, model_id: str) -> Sequence[str]:
     query = select(aliases.c.alias).where(aliases.c.model_id == model_id)
-    return connection.scalars(query.order_by(aliases.c.alias)).all()
+    return sorted(connection.scalars(query))  # PostgreSQL's order would depend on its locale
 
 
 def versions_and_aliases(connection: Connection, name: str) -> tuple[list[int], dict[str, int]]:
     """In one query, so that the two agree."""
     query = select(models.c.version, aliases.c.alias).outerjoin(aliases)
-    rows = connection.execute(query.where(models.c.name == name).order_by(aliases.c.alias)).all()
+    rows = connection.execute(query.where(models.c.name == name)).all()
     pointing = {alias: version for version, alias in rows if alias is not None}
-    return sorted({version for version, _ in rows}), pointing
+    return sorted({version for version, _ in rows}), dict(sorted(pointing.items()))

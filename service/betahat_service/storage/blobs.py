@@ -21,6 +21,7 @@ class Blobs(ABC):
         `reserve` is the bytes kept free there, so that deletes and large predictions still work.
         """
         self._root, self._reserve = root, reserve
+        self._undeleted: set[str] = set()
 
     @abstractmethod
     def file(self, key: str) -> File: ...
@@ -51,9 +52,18 @@ class Blobs(ABC):
                 raise
 
     def discard(self, key: str) -> None:
-        """For a file that has no row, which the sweep will get if this cannot."""
-        with suppress(StorageDownError):
+        """For a file that has no row, and which an outage may keep for now."""
+        try:
             self.delete(key)
+        except StorageDownError:
+            self._undeleted.add(key)
+
+    def finish_discards(self) -> None:
+        """The sweep would get them too, but up to a day later."""
+        with suppress(StorageDownError):
+            for key in self._undeleted.copy():
+                self.delete(key)
+                self._undeleted.discard(key)
 
     def free_bytes(self) -> int:
         return shutil.disk_usage(self._root).free

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from sqlalchemy import Connection, select
+from sqlalchemy import select
 
 from betahat_service.settings import Settings
 from betahat_service.storage import schema
@@ -35,8 +35,7 @@ def open_storage(settings: Settings) -> Iterator[tuple[Database, Blobs]]:
     with closing(_database(settings)) as database:
         database.migrate()
         if not settings.is_embedded or _marked_owner(blobs):
-            with database.writing() as connection:
-                _require_pair(connection, blobs, root)
+            _require_pair(database, blobs, root)
         yield database, blobs
 
 
@@ -78,16 +77,26 @@ def _marked_owner(blobs: Blobs) -> str | None:
         return None
 
 
-def _require_pair(connection: Connection, blobs: Blobs, root: Path) -> None:
-    own = connection.execute(select(schema.identity.c.id)).scalar_one()
-    if (owner := _marked_owner(blobs)) == own:
-        return
-    if owner is not None:
+def _is_marked(blobs: Blobs, own: str) -> bool:
+    if (owner := _marked_owner(blobs)) not in (own, None):
         raise UnusableStorageError(
             f"its files belong to another catalog, as {_MARKER} among them says. Check "
             "BETAHAT_DATABASE_URL and BETAHAT_STORAGE_URL, or give this catalog a place of its own"
         )
-    present, expected = set(blobs.keys(OUR_KEYS)), checksums(connection)
+    return owner == own
+
+
+def _require_pair(database: Database, blobs: Blobs, root: Path) -> None:
+    """With no lock, which a slow bucket would prolong: all replicas write the same marker."""
+    with database.reading() as connection:
+        own = connection.execute(select(schema.identity.c.id)).scalar_one()
+    if _is_marked(blobs, own):
+        return
+    present = set(blobs.keys(OUR_KEYS))
+    with database.reading() as connection:
+        expected = checksums(connection)
+    if _is_marked(blobs, own):  # by a quicker replica, which may be storing files already
+        return
     if (present or expected) and present.isdisjoint(expected):
         raise UnusableStorageError(
             f"the catalog lists {len(expected):,} files, and {len(present):,} others are stored. "

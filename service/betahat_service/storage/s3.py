@@ -32,10 +32,11 @@ def _store(bucket: str) -> S3Store:
 
 
 @contextmanager
-def _reaching(bucket: str) -> Iterator[S3Store]:
+def _reaching(bucket: str, *also_outages: type[Exception]) -> Iterator[S3Store]:
+    outages: tuple[type[Exception], ...] = (BaseError, *also_outages)
     try:
         yield _store(bucket)
-    except BaseError as error:
+    except outages as error:
         raise StorageDownError(
             "The S3 server cannot be reached, or refuses the request. Try again shortly. The "
             "server's log has the cause."
@@ -101,6 +102,10 @@ class _Ranges(io.RawIOBase):
         self._position = offset + (0, self._position, self._size)[whence]
         return self._position
 
+    def readall(self) -> bytes:
+        """The inherited one would make a request for every 8 kB."""
+        return self.read(max(self._size - self._position, 0)) or b""
+
     def readinto(self, buffer: Any) -> int:
         if (length := min(len(buffer), self._size - self._position)) <= 0:
             return 0
@@ -121,7 +126,7 @@ class BucketBlobs(Blobs):
 
     def put(self, key: str, source: Path) -> None:
         part_bytes = max(_BUFFER_BYTES, source.stat().st_size // 9_000)  # S3 takes 10,000 parts
-        with _reaching(self._prefix.bucket) as store:
+        with _reaching(self._prefix.bucket, FileNotFoundError) as store:  # the bucket is gone
             store.put(self.file(key).key, source, chunk_size=part_bytes, max_concurrency=4)
 
     def delete(self, key: str) -> None:
