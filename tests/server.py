@@ -57,12 +57,18 @@ class Server:
         return [BETAHAT, "serve", "--port", str(self.port), "--data-dir", self.data_dir]
 
     def start(self):
+        return self.launch().await_ready()
+
+    def launch(self):
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
                 self.command, env=self.environment, stdout=log, stderr=log
             )
+        return self
+
+    def await_ready(self):
         try:
-            wait_until(self._is_ready)
+            wait_until(self._is_ready, 60)
         except BaseException:
             self.process.kill()
             raise
@@ -116,6 +122,18 @@ class Server:
     def __exit__(self, *_):
         self.stop()
         self.client.close()
+
+
+class Worker(Server):
+    """A real `betahat worker`."""
+
+    @property
+    def command(self):
+        return [BETAHAT, "worker", "--data-dir", self.data_dir]
+
+    def _is_ready(self):
+        assert self.process.poll() is None, self.log.read_text()
+        return "Waiting for jobs" in self.log.read_text()
 
 
 def a_client_of_each_worker(server, count):

@@ -93,7 +93,8 @@ class S3:
             # To the filer, a bucket is a folder.
             filer = f"http://127.0.0.1:{self._ports['filer.port']}"
             httpx.post(f"{filer}/buckets/{BUCKET}/", trust_env=False)
-            return self._store.put("probe", b"probe")
+            # The first can slip through before it pauses, for 15 seconds, to find its volumes.
+            return [self._store.put("probe", b"probe") for _ in range(2)]
 
     def stop(self):
         self.process.kill()

@@ -1,6 +1,6 @@
 """The catalog's migrations and transactions."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -8,12 +8,13 @@ from alembic.migration import MigrationContext
 from sqlalchemy import insert, select
 
 from betahat_service.errors import DiskFullError
-from betahat_service.storage.database import Database
+from betahat_service.storage.database import Database, UnusableStorageError
+from betahat_service.storage.opening import open_storage
 from betahat_service.storage.schema import metadata, names
 
 
 @pytest.fixture
-def database(tmp_path):
+def sqlite(tmp_path):
     with closing(Database(tmp_path / "catalog.sqlite")) as opened:
         opened.migrate()
         yield opened
@@ -40,19 +41,34 @@ def test_migrating_again_keeps_the_rows(database):
     assert stored_names(database) == ["kept"]
 
 
-def test_commits_are_synchronous(database):
-    with database.reading() as connection:
+def test_a_later_releases_catalog_is_refused(settings, database):
+    with database.writing() as connection:
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+    with pytest.raises(UnusableStorageError, match="a later release"), open_storage(settings):
+        pass
+
+
+def test_a_write_is_not_seen_before_its_commit_and_is_undone_by_an_error(database):
+    with suppress(KeyError), database.writing() as connection:
+        add_name(connection, "undone")
+        assert stored_names(database) == []
+        raise KeyError
+    assert stored_names(database) == []
+
+
+def test_commits_are_synchronous(sqlite):
+    with sqlite.reading() as connection:
         assert connection.exec_driver_sql("PRAGMA journal_mode").scalar() == "wal"
         assert connection.exec_driver_sql("PRAGMA synchronous").scalar() == 2  # FULL
 
 
-def test_a_full_catalog_is_a_507_and_undoes_its_transaction(database):
+def test_a_full_catalog_is_a_507_and_undoes_its_transaction(sqlite):
     def overfill():
-        with database.writing() as connection:
+        with sqlite.writing() as connection:
             connection.exec_driver_sql("PRAGMA max_page_count = 1")  # so, no more than it has
             add_name(connection, "small")
             add_name(connection, "large" * 10_000)
 
     with pytest.raises(DiskFullError):
         overfill()
-    assert stored_names(database) == []
+    assert stored_names(sqlite) == []

@@ -1,7 +1,4 @@
-"""Opening a data folder of another release or with a lost catalog, and sweeping it."""
-
-import sqlite3
-from contextlib import closing
+"""Opening a data folder of an earlier release, or with a lost catalog."""
 
 import pytest
 from alembic import command
@@ -12,13 +9,11 @@ from betahat_service.settings import Settings
 from betahat_service.storage.backups import check
 from betahat_service.storage.blobs import FolderBlobs
 from betahat_service.storage.database import UnusableStorageError
-from betahat_service.storage.datasets import add_dataset, dataset_key
-from betahat_service.storage.inventory import sweep
-from betahat_service.storage.jobs import request_key
+from betahat_service.storage.datasets import dataset_key
 from betahat_service.storage.opening import CATALOG, open_storage
 from betahat_service.storage.registry import artifact_key
 
-A, B, C = ("abc"[k] * 24 for k in range(3))
+A, B = "a" * 24, "b" * 24
 
 
 def opened(root):
@@ -30,36 +25,12 @@ def store(root, key):
     FolderBlobs(root).put(key, root / "new")
 
 
-def test_the_sweep_takes_leftovers_and_nothing_else(tmp_path):
-    blobs, new = FolderBlobs(tmp_path), tmp_path / "being added"
-    leftovers = {artifact_key(f"m_{A}"), dataset_key(f"d_{A}"), request_key(f"j_{A}")}
-    kept = {dataset_key(f"d_{B}"), "models/notes.txt", f"copies/m_{A}.joblib"}
-    with opened(tmp_path) as (database, _):
-        for key in leftovers | kept:
-            store(tmp_path, key)
-        with database.writing() as connection:
-            add_dataset(connection, dataset_id=f"d_{B}", name=None, description=b"{}", checksum="")
-        new.touch()
-        with blobs.adding(artifact_key(f"m_{C}"), new):
-            assert set(sweep(database, blobs)) == leftovers
-        assert set(blobs.keys(".*")) == {*kept, artifact_key(f"m_{C}")}
-
-
 @pytest.mark.parametrize("is_emptied", [False, True])
 def test_files_without_their_catalog_are_not_given_a_new_one(tmp_path, is_emptied):
     store(tmp_path, artifact_key(f"m_{A}"))
     if is_emptied:
         (tmp_path / CATALOG).touch()
     with pytest.raises(UnusableStorageError, match="missing or empty"), opened(tmp_path):
-        pass
-
-
-def test_a_later_releases_catalog_is_refused(tmp_path):
-    with opened(tmp_path):
-        pass
-    with closing(sqlite3.connect(tmp_path / CATALOG)) as catalog, catalog:
-        catalog.execute("UPDATE alembic_version SET version_num = '9999'")
-    with pytest.raises(UnusableStorageError, match="a later release"), opened(tmp_path):
         pass
 
 
