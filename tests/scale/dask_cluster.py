@@ -1,15 +1,31 @@
 """A real Dask scheduler and worker processes, on loopback alone."""
 
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
-from distributed import Client
+from distributed import Client, WorkerPlugin
 
 from tests.server import free_port, wait_until
 
+ROOT = Path(__file__).parents[2]
 DASK = Path(sys.executable).with_name("dask")
+
+
+class DiesAfter(WorkerPlugin):
+    """Kills one worker as it starts a task, by when it holds cached blocks too."""
+
+    name = "dies"
+
+    def __init__(self, pid, n_tasks):
+        self._pid, self._n_tasks = pid, n_tasks
+
+    def transition(self, key, start, finish, **_):
+        self._n_tasks -= finish == "executing"
+        if os.getpid() == self._pid and not self._n_tasks:
+            os.kill(self._pid, signal.SIGKILL)
 
 
 class Dask:
@@ -18,7 +34,9 @@ class Dask:
         self.address = f"tcp://127.0.0.1:{self.port}"
         self.workers = []
         one_thread = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-        self._environment = os.environ | one_thread | (environment or {})
+        self._environment = (
+            os.environ | {"PYTHONPATH": str(ROOT)} | one_thread | (environment or {})
+        )
 
     def _start(self, *arguments):
         # Both keep an HTTP server even without their dashboard.

@@ -1,13 +1,14 @@
 """Fits on a real Dask cluster."""
 
+import signal
+
 import numpy as np
-import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from tests.scale.agreement import CASES, COLUMNS, assert_agree, fit_and_see, seen, write_parts
-from tests.scale.dask_cluster import Dask
+from tests.scale.dask_cluster import Dask, DiesAfter
 from tests.server import Server, ok, refused, wait_until
 from tests.service.jobs import cancel, ended, job_once, submit
 from tests.service.lines import fit_line
@@ -77,14 +78,10 @@ def test_a_fault_in_the_rows_is_that_of_the_first(client, spread, root):
 def test_a_worker_killed_in_mid_fit_changes_nothing(client, spread, dask, root, label):
     [(request, tolerance)] = [case.values for case in CASES if case.id == label]
     table = imported(spread, root / "parts")
-    before = dask.tasks_run()
-    job = submit(spread, {"fit": request | table})
-    wait_until(lambda: min(np.subtract(dask.tasks_run(), before)) > 25)  # it has cached blocks
-    psutil.Process(dask.workers[0].pid).suspend()
-    wait_until(lambda: any(dask.client.processing().values()))
-    assert ok(spread.get(f"/v1/jobs/{job['id']}"))["state"] == "running"
+    dask.client.register_plugin(DiesAfter(dask.workers[0].pid, n_tasks=30))
+    job = ended(spread, submit(spread, {"fit": request | table}))
+    assert dask.workers[0].poll() == -signal.SIGKILL
     dask.kill(dask.workers[0])
-    job = ended(spread, job)
     dask.scale(2)
     assert (job["state"], job["crashes"]) == ("succeeded", 0)
     expected = fit_and_see(client, request, {"columns": COLUMNS})

@@ -4,15 +4,19 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
-from betahat.blocks import LocalBlocks
+from betahat import progress
+from betahat.blocks import LocalBlocks, spans
 from betahat.evaluation import evaluate
 from betahat.limits import Limits
+from betahat.metrics import Scored, area_under_curve
 from betahat.model import train
 from betahat.table import Frame
 from betahat_service.schemas.fits import FitRequest
 from tests.scale.agreement import CASES, COLUMNS, assert_agree, fit_and_see, write_parts
 from tests.server import Server, ok, refused
+from tests.service.tables.uploading import parquet, upload
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +71,7 @@ class Endless:
 
 
 def peak_bytes(request, n_rows):
-    request, limits = FitRequest.model_validate(request), Limits(memory_bytes=4 * 10**6)
+    request, limits = FitRequest.model_validate(request), Limits(memory_bytes=2 * 10**6)
     tracemalloc.start()
     try:
         model = train(request.model.root.estimator(), Endless(n_rows), request.roles(), limits)
@@ -91,5 +95,27 @@ def peak_bytes(request, n_rows):
     ids=lambda value: value["type"] if isinstance(value, dict) else "",
 )
 def test_memory_does_not_grow_by_even_one_number_a_row(spec, formula):
-    few, many = (peak_bytes({"model": spec, "formula": formula}, n) for n in (40_000, 240_000))
-    assert many - few < 8 * 200_000
+    few, many = (peak_bytes({"model": spec, "formula": formula}, n) for n in (24_000, 144_000))
+    assert many - few < 8 * 120_000
+
+
+def test_the_auc_in_slices_is_exact_with_ties_and_weights():
+    rng = np.random.default_rng(0)
+    y, weights = rng.integers(0, 3, 3000), rng.random(3000)
+    raw = np.round(rng.random((3000, 3)) + np.eye(3)[y] / 3, 1).clip(0.1, 0.8)
+    blocks = [Scored(1.0 * y[rows], raw[rows], weights[rows]) for rows in spans(3000, 700)]
+    expected = np.mean([roc_auc_score(y == k, raw[:, k], sample_weight=weights) for k in range(3)])
+    for slices in (1, 2, 50):
+        found = area_under_curve(LocalBlocks(lambda: blocks), np.arange(3), slices)
+        assert found == pytest.approx(expected, rel=1e-13)
+
+
+@pytest.mark.parametrize(("kind", "target"), [("ols", "y"), ("logistic", "sold"), ("lasso", "y")])
+def test_progress_moves_within_passes(tmp_path, kind, target):
+    table = upload(tmp_path, parquet(**COLUMNS)).table(frame_cells=2_000)
+    request = FitRequest.model_validate({"model": {"type": kind}, "formula": f"{target} ~ b + c"})
+    heard = [0]
+    with progress.reporting_to(heard.append):
+        train(request.model.root.estimator(), table, request.roles(), Limits(10**5))
+    shown = np.unique(np.maximum.accumulate(heard))
+    assert (len(shown) > 100, shown[-1]) == (True, pytest.approx(1))

@@ -61,7 +61,7 @@ class DaskCluster:
 @dataclass(frozen=True)
 class DaskBlocks(Blocks[B]):
     client: Any
-    parts: Sequence[Callable[[], Iterable[Any]] | Future[Any]]  # a future is a worker's list
+    parts: Sequence[Callable[[], Iterable[Any]] | Future[Any]]  # the future of a `_Held`
     transforms: tuple[Transform, ...] = ()
     come_from_memory: bool = False
 
@@ -84,7 +84,7 @@ class DaskBlocks(Blocks[B]):
         return merged(summaries(), merge)
 
     def cached(self) -> Blocks[B]:
-        return DaskBlocks(self.client, self._submit(list), come_from_memory=True)
+        return DaskBlocks(self.client, self._submit(_Held), come_from_memory=True)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A function that goes to a worker may hold a whole design, but never reads its blocks."""
@@ -93,10 +93,26 @@ class DaskBlocks(Blocks[B]):
     def _submit(self, consume: Callable[[Iterator[B]], Any]) -> list[Future[Any]]:
         name = f"betahat-{secrets.token_hex(16)}"
         keys = [(name, index) for index in range(len(self.parts))]
-        work = cloudpickle.dumps((self.transforms, consume))  # once, however many parts there are
+        # Not as a keyword of `map`: a large one becomes a task under a name that all passes share.
+        task = partial(_task, _VERSION, cloudpickle.dumps((self.transforms, consume)))
         with _reaching():
-            futures = self.client.map(_task, self.parts, key=keys, work=work, release=_VERSION)
-        return list(futures)
+            return list(self.client.map(task, self.parts, key=keys))
+
+
+class _Held:
+    """A part's blocks on a worker. By their size, Dask knows to bring tasks to them."""
+
+    def __init__(self, blocks: Iterable[Any]) -> None:
+        self._blocks = list(blocks)
+        arrays: list[pickle.PickleBuffer] = []
+        rest = pickle.dumps(self._blocks, protocol=5, buffer_callback=arrays.append)
+        self._n_bytes = len(rest) + sum(array.raw().nbytes for array in arrays)
+
+    def __call__(self) -> list[Any]:
+        return self._blocks
+
+    def __sizeof__(self) -> int:
+        return self._n_bytes
 
 
 @contextmanager
@@ -117,13 +133,13 @@ def _down() -> ClusterDownError:
     )
 
 
-def _task(part: Callable[[], Iterable[Any]] | list[Any], *, work: bytes, release: str) -> Any:
+def _task(release: str, work: bytes, part: Callable[[], Iterable[Any]]) -> Any:
     if release != _VERSION:
         raise ClusterDownError(
             f"A Dask worker has betahat {_VERSION}, and the server {release}. Give them the same."
         )
     transforms, consume = pickle.loads(work)
-    blocks = _while_wanted(part if isinstance(part, list) else part())
+    blocks = _while_wanted(part())
     for transform in transforms:
         blocks = chain.from_iterable(map(transform, blocks))
     with np.errstate(all="ignore"):  # as in the fit itself
