@@ -39,7 +39,7 @@ SLOPES = np.linspace(-0.5, 0.5, len(FEATURES))
 GROUP_ROWS = 50_000
 OLS = {"model": {"type": "ols"}, "target": "y", "features": FEATURES}
 LOGISTIC = {"model": {"type": "logistic"}, "target": "sold", "features": FEATURES}
-KERNEL = OLS | {"model": {"type": "kernel_ridge", "landmarks": 500, "penalty": 1e-4}}
+KERNEL = OLS | {"model": {"type": "kernel_ridge", "landmarks": 1000, "penalty": 1e-4}}
 KERNEL_ROWS = 400_000
 TURNS = 3
 
