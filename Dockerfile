@@ -1,4 +1,6 @@
 FROM python:3.11-slim AS build
+# Any of dask, postgres and s3, with commas between them.
+ARG EXTRAS=
 WORKDIR /src
 COPY pyproject.toml constraints.txt README.md ./
 COPY core core
@@ -6,7 +8,7 @@ COPY service service
 # Only wheels, as the slim image has no compiler. The libraries' own tests are dead weight.
 RUN python -m venv --without-pip /opt/betahat \
  && python -m pip --python /opt/betahat/bin/python install \
-      --no-cache-dir --only-binary :all: --constraint constraints.txt . \
+      --no-cache-dir --only-binary :all: --constraint constraints.txt ".${EXTRAS:+[$EXTRAS]}" \
  && cd /opt/betahat/lib/python3.11/site-packages \
  && find numpy pyarrow scipy -type d -name tests -prune -exec rm -r {} +
 
