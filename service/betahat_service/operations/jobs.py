@@ -81,5 +81,5 @@ async def cancel(service: Service, job_id: str) -> bytes:
 
     was_unfinished, job = await service.database.write(mark)
     if was_unfinished:
-        await asyncio.to_thread(service.blobs.delete, request_key(job_id))
+        await asyncio.to_thread(service.blobs.discard, request_key(job_id))
     return job

@@ -28,16 +28,17 @@ async def fit(service: Service, body: Body, idempotency_key: str | None) -> Crea
 async def train(service: Service, request: Path, mandate: Mandate) -> Created:
     """The request lies in a folder that is the fit's own."""
     service.blobs.require_room()  # before the work, as well as after it
-    artifact = request.with_name("model.joblib")
-    work = partial(fitting.fit, request, artifact, service.blobs, service.settings.limits)
-    created = await service.database.on_writer(
-        _store, service, await mandate.run(work), artifact, mandate
-    )
-    service.registry.changed()
+    artifact, workspace = request.with_name("model.joblib"), service.workspace(request.parent)
+    work = partial(fitting.fit, request, artifact, workspace, service.settings.limits)
+    trained = await mandate.run(work)
+    entry, created = await service.database.on_writer(_store, service, trained, artifact, mandate)
+    service.registry.added(entry)
     return created
 
 
-def _store(service: Service, trained: fitting.Trained, artifact: Path, mandate: Mandate) -> Created:
+def _store(
+    service: Service, trained: fitting.Trained, artifact: Path, mandate: Mandate
+) -> tuple[Entry, Created]:
     model_id = catalog.new_id("m")
     with (
         service.blobs.adding(artifact_key(model_id), artifact),
@@ -54,7 +55,7 @@ def _store(service: Service, trained: fitting.Trained, artifact: Path, mandate: 
         summary = with_identity(entry, trained.description)
         created = Created(model_id, with_coefficients(summary, trained.coefficients))
         mandate.record(connection, created)
-    return created
+    return entry, created
 
 
 def page(
@@ -86,5 +87,5 @@ async def delete(service: Service, ref: str) -> None:
         return entry
 
     entry = await service.database.write(remove)
-    await asyncio.to_thread(service.blobs.delete, artifact_key(entry.id))
-    service.registry.changed(entry.id)
+    service.registry.deleted(entry)
+    await asyncio.to_thread(service.blobs.discard, artifact_key(entry.id))

@@ -7,16 +7,18 @@ from contextlib import asynccontextmanager
 from sqlalchemy import Connection
 
 from betahat_service.execution.interruptions import pause
+from betahat_service.operations.failures import log_failure
 from betahat_service.operations.job_runner import JobRunner
 from betahat_service.service import Service
-from betahat_service.storage.folder import sweep
 from betahat_service.storage.idempotency import expire_keys
+from betahat_service.storage.inventory import sweep
 from betahat_service.storage.jobs import expire_jobs
 from betahat_service.telemetry import metrics
 from betahat_service.telemetry.logs import log
 
 _TIDY_SECONDS = 600
 _FORGET_SECONDS = 5
+_DISCARD_SECONDS = 5
 _GAUGE_SECONDS = 1
 
 
@@ -29,13 +31,14 @@ async def upkeep(service: Service) -> AsyncIterator[None]:
             try:
                 await chore(service)
             except Exception as error:
-                log.error("Upkeep failed", exc_info=error)
+                log_failure("Upkeep failed", error)
             await pause(seconds, until=stopping)
 
     runner = JobRunner(service)
     chores = asyncio.gather(
         repeat(_tidy, min(_TIDY_SECONDS, max(service.settings.job_retention, 1))),
         repeat(lambda service: service.registry.forget_deleted(), _FORGET_SECONDS),
+        repeat(_finish_discards, _DISCARD_SECONDS),
         repeat(_set_gauges, _GAUGE_SECONDS),
     )
     try:
@@ -53,6 +56,10 @@ async def _tidy(service: Service) -> None:
     if leftovers := await asyncio.to_thread(sweep, service.database, service.blobs):
         log.warning("Removed files that no catalog row refers to", files=leftovers[:100])
     await service.database.write(expire)
+
+
+async def _finish_discards(service: Service) -> None:
+    await asyncio.to_thread(service.blobs.finish_discards)
 
 
 async def _set_gauges(service: Service) -> None:

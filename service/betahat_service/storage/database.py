@@ -1,51 +1,63 @@
 """The catalog's database: its connections, transactions and migrations."""
 
 import asyncio
-import sqlite3
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from functools import partial
 from pathlib import Path
+from threading import Lock
+from time import monotonic
 from typing import TypeVar
 
 from alembic import command
 from alembic.config import Config
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import URL, Connection, ExceptionContext, create_engine, event
+from sqlalchemy import Connection, exc
 
-from betahat_service.errors import CatalogBusyError, DiskFullError
+from betahat_service.errors import CatalogDownError
+from betahat_service.storage import dialects
 
 T = TypeVar("T")
 
-_BUSY_SECONDS = 30
 _WRITERS = 24
+_PROBE_SECONDS = 0.25  # enough for a server that is back to answer
 
 
-class UnusableFolderError(Exception):
-    """Its text follows "cannot use this as the data folder:"."""
+class UnusableStorageError(Exception):
+    """Its text follows "cannot use this:"."""
 
 
 class Database:
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, place: Path | str) -> None:
+        """A SQLite file, or a PostgreSQL URL."""
+        self._path = place if isinstance(place, Path) else None
+        self._engine = (
+            dialects.sqlite_engine(place)
+            if isinstance(place, Path)
+            else dialects.postgres_engine(place)
+        )
+        self._outage: BaseException | None = None  # why the last try to connect failed
+        self._probing = Lock()
         self._writers = ThreadPoolExecutor(_WRITERS, "writer")
-        url = URL.create("sqlite", database=str(path))
-        # The threads bound the connections, so none of them need wait for one.
-        self._engine = create_engine(url, connect_args={"timeout": _BUSY_SECONDS}, max_overflow=-1)
-        event.listen(self._engine, "connect", _configure)
-        event.listen(self._engine, "handle_error", _translate)
+
+    @property
+    def is_embedded(self) -> bool:
+        return self._path is not None
 
     def reading(self) -> Connection:
-        return self._engine.connect()
+        deadline = monotonic() + dialects.BUSY_SECONDS
+        while monotonic() < deadline:
+            with suppress(exc.TimeoutError):  # every connection of the pool is in use
+                return self._connect() if self._outage is None else self._probe()
+        raise dialects.busy()
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
-        """Takes the write lock at once: SQLite does not wait for one that is asked for midway."""
-        with self._engine.begin() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
+        with self.reading() as connection, connection.begin():
+            dialects.take_write_lock(connection)
             yield connection
 
     async def write(self, change: Callable[[Connection], T]) -> T:
@@ -63,23 +75,44 @@ class Database:
         return await asyncio.get_running_loop().run_in_executor(self._writers, call)
 
     def migrate(self) -> None:
+        """Under the write lock, so of servers that start together only the first does anything."""
         config = _migrations()
         with self.writing() as connection:
             if not _is_current(connection):
-                config.attributes.update(connection=connection, root=self._path.parent)
+                config.attributes.update(
+                    connection=connection, root=self._path and self._path.parent
+                )
                 command.upgrade(config, "head")
 
     def require_current(self) -> None:
         with self.reading() as connection:
             if not _is_current(connection):
-                raise UnusableFolderError(
+                raise UnusableStorageError(
                     "an earlier release of betahat wrote it. Use that release, or let "
-                    "`betahat serve` upgrade the folder"
+                    "`betahat serve` upgrade it"
                 )
 
     def close(self) -> None:
         self._writers.shutdown()
         self._engine.dispose()
+
+    def _connect(self) -> Connection:
+        try:
+            connection = self._engine.connect()
+        except CatalogDownError as error:
+            self._outage = error.__cause__ or error
+            raise
+        self._outage = None
+        return connection
+
+    def _probe(self) -> Connection:
+        """One at a time, or a silent server would soon hold every thread, and predictions too."""
+        if not self._probing.acquire(timeout=_PROBE_SECONDS):
+            raise dialects.down() from self._outage
+        try:
+            return self._connect()
+        finally:
+            self._probing.release()
 
 
 def _migrations() -> Config:
@@ -93,25 +126,7 @@ def _is_current(connection: Connection) -> bool:
     newest, *earlier = (script.revision for script in scripts)
     revision = MigrationContext.configure(connection).get_current_revision()
     if revision not in (newest, *earlier, None):
-        raise UnusableFolderError(
+        raise UnusableStorageError(
             "a later release of betahat wrote it. Use that release, or restore an earlier backup"
         )
     return revision == newest
-
-
-def _configure(connection: sqlite3.Connection, _record: object) -> None:
-    connection.isolation_level = None  # transactions are ours to begin
-    connection.execute("PRAGMA journal_mode = WAL")
-    connection.execute("PRAGMA synchronous = FULL")
-    connection.execute("PRAGMA foreign_keys = ON")
-
-
-def _translate(context: ExceptionContext) -> None:
-    match getattr(context.original_exception, "sqlite_errorcode", None):
-        case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR_SHMSIZE:
-            raise DiskFullError
-        case sqlite3.SQLITE_BUSY:
-            raise CatalogBusyError(
-                f"The catalog stayed locked for {_BUSY_SECONDS} seconds, and nothing was stored. "
-                "Try again. If it recurs, find the program that holds catalog.sqlite open."
-            )

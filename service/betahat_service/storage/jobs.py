@@ -7,7 +7,6 @@ an earlier attempt still tries to write matches no row.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from time import time
 from typing import Any, Literal
 
 import msgspec
@@ -15,7 +14,8 @@ from sqlalchemy import Connection, Row, delete, func, insert, select, update
 
 from betahat.errors import quote
 from betahat_service.errors import NotFoundError
-from betahat_service.storage.catalog import now
+from betahat_service.storage.catalog import newest_first, now
+from betahat_service.storage.dialects import Clock
 from betahat_service.storage.schema import jobs
 
 State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -65,9 +65,7 @@ def list_jobs(
         query = query.where(jobs.c.state == state)
     if kind is not None:
         query = query.where(jobs.c.kind == kind)
-    if before is not None:
-        query = query.where(jobs.c.position < before)
-    with connection.execute(query.order_by(jobs.c.position.desc()).limit(limit)) as rows:
+    with connection.execute(newest_first(query, jobs, before, limit)) as rows:
         for row in rows:
             yield row.position, _document(row)
 
@@ -78,7 +76,7 @@ def count_jobs(connection: Connection, state: State) -> int:
 
 def next_due(connection: Connection) -> Row[Any] | None:
     # The `+ 0` makes SQLite use the index on `due_at`, and not walk through all that ended.
-    oldest = select(func.min(jobs.c.position + 0)).where(jobs.c.due_at <= time())
+    oldest = select(func.min(jobs.c.position + 0)).where(jobs.c.due_at <= Clock())
     return connection.execute(
         select(jobs).where(jobs.c.position == oldest.scalar_subquery())
     ).first()
@@ -93,7 +91,7 @@ def claim_job(connection: Connection, lease_seconds: float) -> Claim | None:
         return None
     was_abandoned = job.state == "running"
     if was_abandoned and not job.is_overdue:
-        warned = {"is_overdue": True, "due_at": time() + _LAST_MOMENT_SECONDS}
+        warned = {"is_overdue": True, "due_at": Clock() + _LAST_MOMENT_SECONDS}
         connection.execute(update(jobs).where(jobs.c.id == job.id).values(warned))
         return None
     claim = Claim(job.id, job.kind, job.checksum, job.attempt + 1, job.crashes + was_abandoned)
@@ -101,19 +99,19 @@ def claim_job(connection: Connection, lease_seconds: float) -> Claim | None:
         update(jobs)
         .where(jobs.c.id == claim.id)
         .values(state="running", attempt=claim.attempt, crashes=claim.crashes, progress=0)
-        .values(started_at=now(), due_at=time() + lease_seconds, is_overdue=False)
+        .values(started_at=now(), due_at=Clock() + lease_seconds, is_overdue=False)
     )
     return claim
 
 
 def renew_job(connection: Connection, claim: Claim, progress: float, lease_seconds: float) -> bool:
-    renewed = {"due_at": time() + lease_seconds, "is_overdue": False}
+    renewed = {"due_at": Clock() + lease_seconds, "is_overdue": False}
     return _write(connection, claim, progress=progress, **renewed)
 
 
 def requeue_job(connection: Connection, claim: Claim, after_seconds: float = 0) -> bool:
     waiting = {"state": "queued", "progress": 0, "started_at": None, "crashes": claim.crashes}
-    return _write(connection, claim, due_at=time() + after_seconds, **waiting)
+    return _write(connection, claim, due_at=Clock() + after_seconds, **waiting)
 
 
 def succeed_job(connection: Connection, claim: Claim, **outcome: str | bytes) -> bool:
