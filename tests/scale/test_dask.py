@@ -74,6 +74,32 @@ def test_a_fault_in_the_rows_is_that_of_the_first(client, spread, root):
     assert refused(spread.post("/v1/models", json=request | table)) == expected
 
 
+def test_an_error_with_a_cause_keeps_its_message(spread, root):
+    table = imported(spread, root / "parts")
+    response = spread.post("/v1/models", json=OLS | table | {"formula": "y ~ b +"})
+    assert ok(response, 422)["code"] == "invalid_formula"
+
+    content = bytearray((root / "parts" / "part-0.parquet").read_bytes())
+    content[4:40] = bytes(36)  # the first page's header, which only a worker reads
+    (root / "damaged.parquet").write_bytes(content)
+    response = spread.post("/v1/datasets/import", json={"uri": str(root / "damaged.parquet")})
+    assert '"damaged.parquet" is not Parquet, or is damaged' in refused(response)
+
+
+def test_workers_read_from_s3(client, s3, root, tmp_path):
+    prefix = s3.new_prefix()
+    for part in (root / "parts").iterdir():
+        s3.put(f"{prefix}/{part.name}", part)
+    [(request, tolerance), *_] = (case.values for case in CASES)
+    with (
+        Dask(tmp_path, environment=s3.environment) as dask,
+        Server(tmp_path / "data", import_roots=prefix, dask_address=dask.address) as server,
+    ):
+        found = fit_and_see(server.client, request, imported(server.client, prefix))
+        assert min(dask.tasks_run()) > 10
+    assert_agree(found, fit_and_see(client, request, {"columns": COLUMNS}), tolerance)
+
+
 @pytest.mark.parametrize("label", ["ill-conditioned", "logistic"])
 def test_a_worker_killed_in_mid_fit_changes_nothing(client, spread, dask, root, label):
     [(request, tolerance)] = [case.values for case in CASES if case.id == label]

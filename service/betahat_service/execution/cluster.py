@@ -23,7 +23,15 @@ from distributed.comm.core import CommClosedError
 
 from betahat import progress
 from betahat.blocks import Blocks, merged
-from betahat_service.errors import ChangedError, ClusterDownError, NotFoundError, WorkerLostError
+from betahat.errors import InputError
+from betahat_service.errors import (
+    ChangedError,
+    ClusterDownError,
+    NotFoundError,
+    ServiceError,
+    WorkerLostError,
+)
+from betahat_service.execution.sendable import sendable
 
 B = TypeVar("B")
 S = TypeVar("S")
@@ -145,9 +153,11 @@ def _task(release: str, work: bytes, part: Callable[[], Iterable[Any]]) -> Any:
     with np.errstate(all="ignore"):  # as in the fit itself
         try:
             return consume(_while_wanted(blocks))
-        except (NotFoundError, ChangedError) as error:  # the server found the file a moment ago
-            hint = " Or else a Dask worker cannot see the file under the server's own path or URL."
-            raise type(error)(error.message + hint) from None
+        except (InputError, ServiceError) as error:
+            fault = sendable(error)
+    if isinstance(fault, NotFoundError | ChangedError):  # the server found the file a moment ago
+        fault.message += " Or else a Dask worker cannot see it at the server's own path or URL."
+    raise fault
 
 
 def _fold(summarise: Callable[[B], S], merge: Callable[[S, S], S], blocks: Iterator[B]) -> list[S]:

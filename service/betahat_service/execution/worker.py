@@ -21,6 +21,7 @@ from betahat import progress
 from betahat.errors import InputError, LimitError
 from betahat_service.errors import ServiceError, WorkerLostError
 from betahat_service.execution.orphans import end_with_parent
+from betahat_service.execution.sendable import sendable
 
 _WATCH_SECONDS = 0.05
 _REPORT_SECONDS = 0.5  # in work of hours, a hundredth would look like a stall
@@ -169,9 +170,7 @@ def _perform(work: Callable[[], Any], pipe: "Connection[Any, Any]") -> tuple[str
         with progress.reporting_to(report):
             return "result", work()
     except (InputError, ServiceError, OSError) as error:
-        if error.__cause__:  # which pickling would drop
-            error.add_note(str(error.__cause__).partition("\n\n")[0])
-        return "error", error
+        return "error", sendable(error)
     except MemoryError:
         return "error", _out_of_memory()
     except Exception:

@@ -8,6 +8,7 @@ import pytest
 from betahat_service.storage import idempotency, jobs
 from betahat_service.storage.catalog import count_rows
 from betahat_service.storage.schema import idempotency_keys
+from tests.server import wait_until
 
 LONG, OVER = 3600, -1  # leases, in seconds
 
@@ -68,9 +69,18 @@ def test_a_renewal_keeps_a_job_with_its_progress(connection):
     assert shown(connection, "a", "state", "progress") == ["running", 0.123456789]
 
 
+def test_a_lease_that_has_run_out_gets_a_last_moment_each_time(connection):
+    add_jobs(connection, "a")
+    claim = jobs.claim_job(connection, OVER)
+    for _ in range(2):
+        assert jobs.claim_job(connection, LONG) is None
+        assert jobs.renew_job(connection, claim, 0.5, OVER)
+
+
 def test_an_overtaken_attempt_writes_nothing(connection):
     add_jobs(connection, "a")
-    stale, fresh = jobs.claim_job(connection, OVER), jobs.claim_job(connection, LONG)
+    stale = jobs.claim_job(connection, OVER)
+    fresh = wait_until(lambda: jobs.claim_job(connection, LONG))
     assert not jobs.renew_job(connection, stale, 0.5, LONG)
     assert not jobs.requeue_job(connection, stale)
     assert not jobs.fail_job(connection, stale, b"{}")
