@@ -1,5 +1,6 @@
 """Gives each request an ID, and counts and logs it."""
 
+import asyncio
 import logging
 import re
 import secrets
@@ -24,6 +25,7 @@ class Observe:
         """A `quiet` endpoint's successes are logged at debug level: they come by the thousand."""
         self._app, self._quiet = app, frozenset(quiet)
         self._prefix, self._numbers = secrets.token_hex(6).encode(), count(1)
+        self._ended: list[tuple[Scope, bytes, int, float]] = []
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -45,9 +47,17 @@ class Observe:
         try:
             await self._app(scope, receive, send_with_id)
         finally:
-            self._record(scope, status, perf_counter() - start)
+            if not self._ended:
+                asyncio.get_running_loop().call_soon(self._record_ended)
+            self._ended.append((scope, request_id, status, perf_counter() - start))
 
-    def _record(self, scope: Scope, status: int, seconds: float) -> None:
+    def _record_ended(self) -> None:
+        """Together, while that code is in the processor's cache, and after their replies."""
+        ended, self._ended = self._ended, []
+        for request in ended:
+            self._record(*request)
+
+    def _record(self, scope: Scope, request_id: bytes, status: int, seconds: float) -> None:
         method, route = scope["method"], scope.get("route")
         template = getattr(route, "path", _OTHER)
         metrics.count_request(method if method in _METHODS else _OTHER, template, status, seconds)
@@ -57,6 +67,7 @@ class Observe:
             log.log(
                 level,
                 "Request",
+                request_id=request_id.decode(),
                 method=method,
                 path=scope["path"][:200],  # without the query, which can hold users' data
                 status=status,

@@ -78,4 +78,5 @@ def worker_app() -> "FastAPI":
     logging.captureWarnings(True)
     app = create_app(Settings())
     gc.freeze()  # a full collection of all that was imported would stall predictions
+    gc.set_threshold(10_000)  # at 700, the requests in flight would set off one after another
     return app
