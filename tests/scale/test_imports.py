@@ -6,13 +6,17 @@ import os
 import shutil
 from decimal import Decimal
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from betahat_service.storage.files import LocalFile
+from betahat_service.tables.parquet_files import Run, TableFile
 from tests.server import Server, ok, refused
 from tests.service.cli.test_safekeeping import betahat
 from tests.service.jobs import run_job
+from tests.service.tables.uploading import parquet
 
 LINE = {"x": [0, 0, 1, 1, 2, 2], "y": [2, 0, 4, 2, 6, 4]}
 FIT = {"model": {"type": "ols"}, "formula": "y ~ x"}
@@ -203,3 +207,63 @@ def test_a_file_that_has_become_a_link_out_of_the_roots_is_not_read(
     table = {"dataset_id": ok(register(file), 201)["id"]}
     file.symlink_to(shutil.move(file, tmp_path))
     refused(importer.client.post("/v1/models", json=FIT | table), 403)
+
+
+def test_a_loop_of_links_is_no_way_out_of_the_roots(register, folder, tmp_path):
+    write(tmp_path / "t.parquet")
+    (folder / "loop").symlink_to("loop")
+    (folder / "out").symlink_to(tmp_path)
+    for name in ("t.parquet", "absent"):
+        refused(register(f"{folder}/loop/../out/{name}"), 403)
+
+
+def test_a_value_is_spelled_alike_whatever_its_type_in_a_file(importer, register, folder):
+    for name, unit, number in (("a", "ns", pa.int64()), ("b", "ms", pa.float64())):
+        day = pa.array([datetime.datetime(2026, 1, 1)], pa.timestamp(unit))
+        write(folder / f"{name}.parquet", {"day": day, "id": pa.array([10**10]).cast(number)})
+    found = contents(importer.client, ok(register(folder, categorical=["id"]), 201))
+    assert [(len(cells), len(set(cells))) for cells in found.values()] == [(2, 1), (2, 1)]
+    write(folder / "c.parquet", {"day": ["2026-01-01"], "id": [1]})
+    assert "reads differently" in refused(register(folder))
+
+
+def test_files_as_pandas_writes_them_go_together(importer, register, folder):
+    frame = pd.DataFrame({"x": [1, 2, 3, 4], "note": ["a", "b", "c", "d"]})
+    frame.iloc[[0, 1, 3]].to_parquet(folder / "1.parquet.gzip", compression="gzip")
+    frame.iloc[:1].assign(note=float("nan")).to_parquet(folder / "2.parquet")
+    (folder / "latest.parquet").symlink_to("2.parquet")
+    found = contents(importer.client, ok(register(folder), 201))
+    assert found == {"x": [1, 2, 4, 1], "note": ["a", "b", "d", None]}
+
+
+def test_a_folders_number_may_be_tiny_or_missing(importer, register, folder):
+    for value in ("1e-7", "2", "NULL", "nan"):
+        write(folder / f"k={value}" / "part.parquet", {"x": [1]})
+    dataset = ok(register(folder, missing_values=["NULL"]), 201)
+    assert contents(importer.client, dataset)["k"] == [1e-7, 2, None, None]
+
+
+@pytest.mark.parametrize(
+    ("path", "columns", "cause"),
+    [
+        ("b.parquet", {"k": pa.array([b"\xff"]).view(pa.string())}, "text is UTF-8"),
+        ("caf\udce9.parquet", {"k": ["a"]}, "is not UTF-8"),
+        ("j=caf%E9/b.parquet", {"k": ["a"]}, "is not UTF-8"),
+        ("k=b/b.parquet", {"j": ["a"]}, "differ in having"),
+        ("_delta_log/0.json", {"k": ["a"]}, "Delta"),
+    ],
+    ids=["cell", "file", "folder", "column twice", "delta"],
+)
+def test_what_would_be_misread_is_refused(register, folder, path, columns, cause):
+    write(folder / "a.parquet", {"k": ["a"]})
+    (folder / path).parent.mkdir(exist_ok=True)
+    (folder / path).write_bytes(parquet(**columns))
+    assert cause in refused(register(folder))
+
+
+def test_the_text_of_a_large_row_group_is_not_gathered_in_one_dictionary(tmp_path):
+    columns = {"id": [f"{row:020}" for row in range(300_000)], "city": ["Oslo"] * 300_000}
+    opener = LocalFile(write(tmp_path / "t.parquet", columns)).open
+    run = Run(TableFile(opener, [300_000]), [0], 0)
+    _, batch = next(run.batches(list(columns), 1000, coded=True))
+    assert list(map(pa.types.is_dictionary, batch.schema.types)) == [False, True]

@@ -13,7 +13,8 @@ from betahat_service.errors import InvalidRequestError, NotFoundError, OutsideRo
 from betahat_service.storage.files import File, LocalFile, file_at
 
 _MOST_FILES = 10_000
-_SUFFIXES = (".parquet", ".parq", ".pq")
+_SUFFIX = re.compile(r"\.(parquet|parq|pq)(\.(gzip|snappy|zstd))?$", re.IGNORECASE)
+_TABLE_LOG = re.compile(r"(^|/)(_delta_log|\.hoodie)(/|$)|\.metadata\.json$")
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,9 @@ class ImportRoots:
             raise DataError(f"{quote(uri)} has no files that end in .parquet.", "uri")
         if len(found) > _MOST_FILES:
             raise LimitError(f"{quote(uri)} has over {_MOST_FILES:,} files. Merge some.", "uri")
-        return {path: found[path] for path in sorted(found, key=_natural_order)}
+        by_file = {found[path]: path for path in sorted(found, key=_natural_order, reverse=True)}
+        once_each = sorted(by_file.values(), key=_natural_order)  # a link may lead to a sibling
+        return {path: found[path] for path in once_each}
 
     def allowed(self, uri: str) -> File:
         """With links and `..` resolved. The refusal is the same whether or not the file exists."""
@@ -44,7 +47,9 @@ class ImportRoots:
             )
         real = _resolved(uri)
         inside = [f"{_resolved(root).removesuffix('/')}/" for root in self.roots]
-        if not f"{real}/".startswith(tuple(inside)) or re.search(r"^s3://.*/\.{0,2}/", f"{real}/"):
+        # At a loop of links, `realpath` stops resolving and takes the rest as text.
+        is_plain = _resolved(real) == real and not re.search(r"^s3://.*/\.{0,2}/", f"{real}/")
+        if not (is_plain and f"{real}/".startswith(tuple(inside))):
             raise OutsideRootsError(
                 f"{quote(uri)} does not lie under a root that this server may import from "
                 "(BETAHAT_IMPORT_ROOTS). Upload the file, or ask the operator to list its folder."
@@ -88,14 +93,25 @@ def _resolved(uri: str) -> str:
 
 def _plain(path: str, file: LocalFile) -> tuple[str, File]:
     """Opening a pipe or a device could wait for ever."""
+    if path and not file.path.exists():
+        raise DataError(f"{quote(path)} is a link that leads nowhere. Mend or remove it.", "uri")
     if not S_ISREG(file.path.stat().st_mode):
-        raise DataError(f"{quote(file.path.name)} is not a plain file.", "uri")
+        raise DataError(f"{quote(path or file.uri)} is not a plain file.", "uri")
     return path, file
 
 
 def _is_data(path: str) -> bool:
     """Not a marker such as _SUCCESS, nor a writer's unfinished work."""
-    return path.lower().endswith(_SUFFIXES) and not re.search(r"(^|/)[._]", path)
+    if _TABLE_LOG.search(path):
+        raise DataError(
+            "The folder is a Delta, Hudi or Iceberg table, whose files also hold rows that it has "
+            "since replaced. Export it as plain Parquet.",
+            "uri",
+        )
+    is_data = bool(_SUFFIX.search(path)) and not re.search(r"(^|/)[._]", path)
+    if is_data and (shown := path.encode(errors="replace").decode()) != path:
+        raise DataError(f"The name {quote(shown)} is not UTF-8. Rename it.", "uri")
+    return is_data
 
 
 def _natural_order(path: str) -> list[str | int]:

@@ -17,6 +17,7 @@ class ImportedColumn(Struct, frozen=True):
     source: str  # its name in the files
     kind: Literal["number", "boolean", "text"]
     is_generated: bool
+    spelled_as: bytes | None = None  # where the files' types differ: an Arrow schema of one field
 
 
 class Manifest(Struct, frozen=True):

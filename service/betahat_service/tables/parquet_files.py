@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 Opener: TypeAlias = Callable[[], AbstractContextManager[BinaryIO]]
 
 _TEXT = (pa.string(), pa.large_string())
+_CODED_BYTES = 2**22
 _BUFFER_BYTES = 2**20  # for each column, however large a row group is
 
 
@@ -42,14 +43,13 @@ class Run:
     def batches(
         self, columns: Sequence[str], most_rows: int, *, coded: bool
     ) -> Iterator[tuple[int, pa.RecordBatch]]:
-        """Each with the number of its first row. With `coded`, text comes as a dictionary."""
+        """Each with the number of its first row. With `coded`, text may come as a dictionary."""
         with self.file.open() as source:
             plain = pq.ParquetFile(source)
-            text = [field.name for field in plain.schema_arrow if field.type in _TEXT]
             file = pq.ParquetFile(
                 source,
                 metadata=plain.metadata,
-                read_dictionary=text if coded else None,
+                read_dictionary=self._codable(plain, columns) if coded else None,
                 pre_buffer=False,  # or pyarrow keeps all that it has read
                 buffer_size=_BUFFER_BYTES,
                 page_checksum_verification=True,
@@ -60,6 +60,17 @@ class Run:
             ):
                 yield row, batch
                 row += len(batch)
+
+    def _codable(self, file: pq.ParquetFile, columns: Sequence[str]) -> list[str]:
+        """A dictionary grows through its whole row group, so only small text is read as one."""
+        text = {field.name for field in file.schema_arrow if field.type in _TEXT} & set(columns)
+        groups = [file.metadata.row_group(group) for group in self.groups] if text else []
+        return [
+            path
+            for at in range(file.metadata.num_columns)
+            if (path := file.schema.column(at).path) in text
+            and all(group.column(at).total_uncompressed_size < _CODED_BYTES for group in groups)
+        ]
 
 
 def deal(files: Sequence[TableFile], n_parts: int) -> list[list[Run]]:

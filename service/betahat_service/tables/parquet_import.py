@@ -1,19 +1,18 @@
 """Parquet files that stay where they are, and are converted as they are read, as an upload is."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
 from betahat.blocks import total
-from betahat.errors import DataError, quote, quote_some
+from betahat.errors import DataError, quote
+from betahat_service.tables.import_layout import common_columns
 from betahat_service.tables.manifest import ImportedColumn
 from betahat_service.tables.missing_markers import MissingMarkers
-from betahat_service.tables.parquet_columns import Kind, ParquetColumn, kind_of
+from betahat_service.tables.parquet_columns import ParquetColumn
 from betahat_service.tables.parquet_files import Run, TableFile
 from betahat_service.tables.parquet_table import (
     UNNAMED,
@@ -21,10 +20,9 @@ from betahat_service.tables.parquet_table import (
     Columns,
     ParquetTable,
     Slab,
-    unnamed_columns,
 )
 from betahat_service.tables.text_cells import Cells
-from betahat_service.tables.upload_header import Heading, read_header
+from betahat_service.tables.upload_header import Heading
 from betahat_service.tables.upload_options import UploadOptions
 from betahat_service.tables.upload_summary import UploadSummary
 from betahat_service.tables.upload_survey import summarise
@@ -34,8 +32,6 @@ _TYPES: dict[str, pa.DataType] = {
     "boolean": pa.bool_(),
     "text": pa.string(),
 }
-_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
-_PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
 
 
 @dataclass(frozen=True)
@@ -61,45 +57,29 @@ class AsImported(Columns):
             if column.source in constants:
                 value: Cells = pa.scalar(constants[column.source], pa.string()).cast(kind)
                 cells: Cells = pa.repeat(value, len(batch))
-            elif pa.types.is_null((cells := batch[column.source]).type):
-                return cells.cast(kind)
+            elif (cells := batch[column.source]).null_count == len(batch):
+                return pa.nulls(len(batch)).cast(kind)
             heading = Heading(column.name, column.is_generated, is_text=column.kind == "text")
-            return ParquetColumn(heading, missing).convert(cells, row)
+            try:
+                if column.spelled_as is not None and heading.is_text:
+                    cells = cells.cast(pa.ipc.read_schema(pa.py_buffer(column.spelled_as)).types[0])
+                return ParquetColumn(heading, missing).convert(cells, row)
+            except pa.ArrowException as error:
+                raise DataError(
+                    f"Column {quote(column.name)} cannot be read as text from row {row:,} on. "
+                    "Check its type in each file, that text is UTF-8, and any time zone."
+                ) from error
 
         in_file = [column.source for column in wanted if column.source not in constants]
         for row, batch in run.batches(in_file, most_rows, coded=coded):
             yield Slab(row, len(batch), {c.name: convert(c, batch, row) for c in wanted})
 
 
-def constants_of(path: str, schema: pa.Schema) -> dict[str, str | None]:
-    """The columns that Spark, pandas and DuckDB write as folders: year=2026/part-0.parquet."""
-    pairs = (map(unquote, step.split("=", 1)) for step in path.split("/")[:-1] if "=" in step)
-    return {
-        name: None if value == _NO_VALUE else value
-        for name, value in pairs
-        if name not in schema.names
-    }
-
-
 def survey(
-    files: Mapping[str, TableFile],
-    schemas: Mapping[str, pa.Schema],
-    options: UploadOptions,
-    cluster: Cluster | None,
+    files: Mapping[str, TableFile], options: UploadOptions, cluster: Cluster | None
 ) -> tuple[list[ImportedColumn], UploadSummary]:
     """Reads every cell once, so that no fault waits for the first fit. The keys are paths."""
-    kinds = _common_kinds(files, schemas)
-    unnamed = set(unnamed_columns(next(iter(schemas.values()))))
-    headings = read_header(["" if name in unnamed else name for name in kinds], options.categorical)
-    columns, left_out = [], []
-    for (source, kind), heading in zip(kinds.items(), headings, strict=True):
-        if kind is None:
-            left_out.append(heading.name)
-        else:
-            kind = "text" if heading.is_text else "number" if kind == "empty" else kind
-            columns.append(ImportedColumn(heading.name, source, kind, heading.is_generated))
-    if not columns:
-        raise DataError("The Parquet files have no column of numbers, text or booleans.")
+    columns, left_out = common_columns(files, options.categorical)
 
     def counts(slab: Slab) -> tuple[np.ndarray]:
         return (np.array([(c.null_count, c.type == pa.string()) for c in slab.columns.values()]),)
@@ -112,30 +92,3 @@ def survey(
     columns = [c for c in columns if not (c.is_generated and missing[c.name] == table.n_rows)]
     schema = AsImported(columns, None).schema
     return columns, summarise(schema, table.n_rows, missing, left_out)
-
-
-def _common_kinds(
-    files: Mapping[str, TableFile], schemas: Mapping[str, pa.Schema]
-) -> dict[str, Kind | None]:
-    common: dict[str, Kind | None] = {}
-    for path, schema in schemas.items():
-        kinds = {field.name: kind_of(field.type) for field in schema}
-        if len(kinds) < len(schema):
-            raise DataError(f"Two columns of {quote(path)} have the same name. Rename one.")
-        for name, value in files[path].constants.items():
-            is_number = value is None or _PLAIN_NUMBER.fullmatch(value)
-            kinds[name] = "number" if is_number and common.get(name) != "text" else "text"
-        if common and (odd := sorted(common.keys() ^ kinds.keys())):
-            raise DataError(
-                f"{quote(path)} and the files before it differ in having {quote_some(odd)}. Import "
-                "files with the same columns."
-            )
-        for name, kind in kinds.items():
-            if common.get(name, "empty") == "empty" or name in files[path].constants:
-                common[name] = kind
-            elif kind not in (common[name], "empty"):
-                raise DataError(
-                    f"Column {quote(name)} is of the type {schema.field(name).type} in "
-                    f"{quote(path)}, unlike in the files before it. Give it one type in all."
-                )
-    return common

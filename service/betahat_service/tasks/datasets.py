@@ -52,10 +52,11 @@ def convert(upload: Path, stored: Path, query: UploadQuery, most_bytes: int) -> 
 
 def register(request: ImportRequest, workspace: Workspace) -> Written:
     """Writes the manifest of files that stay where they are."""
+    from betahat_service.tables.import_layout import constants_of
     from betahat_service.tables.parquet_files import TableFile, read_footer
-    from betahat_service.tables.parquet_import import constants_of, survey
+    from betahat_service.tables.parquet_import import survey
 
-    listed, files, schemas = [], {}, {}
+    listed, files = [], {}
     for path, file in workspace.roots.find(request.uri).items():
         try:
             stamp = file.stamp()
@@ -64,15 +65,15 @@ def register(request: ImportRequest, workspace: Workspace) -> Written:
                 f"{quote(path or request.uri)} cannot be read: {error.strerror}."
             ) from None
         opener = partial(open_imported, file, stamp)
-        schemas[path], group_rows = read_footer(opener)
-        constants = constants_of(path, schemas[path])
+        schema, group_rows = read_footer(opener)
+        constants = constants_of(path, schema.names, request.missing_values or ())
         files[path] = TableFile(opener, group_rows, constants)
         listed.append(ImportedFile(file.uri, stamp, group_rows, constants))
 
     options = UploadOptions(categorical=request.categorical, missing_values=request.missing_values)
     with workspace.on_cluster() as spread:
         cluster = spread.cluster_for([file.group_rows for file in listed])
-        columns, summary = survey(files, schemas, options, cluster)
+        columns, summary = survey(files, options, cluster)
     manifest = workspace.folder / "manifest.json"
     manifest.write_bytes(msgspec.json.encode(Manifest(listed, columns, request.missing_values)))
     return replace(Written.of(manifest, request.name, summary), uri=request.uri)
