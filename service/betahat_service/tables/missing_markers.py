@@ -36,8 +36,10 @@ class MissingMarkers:
         return _clear(cells, self._numerals)
 
     def clear_numbers(self, numbers: Cells) -> Cells:
-        """Where -999 marks a missing value, so does -999.0."""
-        return _clear(numbers, self._numbers) if len(self._numbers) else numbers
+        """Where -999 marks a missing value, so does -999.0. They meet in the cells' precision."""
+        if not len(self._numbers):
+            return numbers
+        return _clear(numbers, self._numbers.cast(numbers.type, safe=False))
 
 
 def _clear(cells: Cells, markers: Cells) -> Cells:

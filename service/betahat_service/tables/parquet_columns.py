@@ -52,7 +52,8 @@ class ParquetColumn:
             if types.is_boolean(cells.type):
                 return cells
             if kind_of(cells.type) in ("number", "empty"):
-                numbers = self._missing.clear_numbers(_as_doubles(cells))
+                exact = cells if cells.type == pa.float32() else _as_doubles(cells)
+                numbers = self._missing.clear_numbers(exact).cast(pa.float64())
                 self._keeps_text = _loses_digits(cells, numbers)
                 if not self._keeps_text:
                     return self._require_finite(numbers, first_row)

@@ -67,3 +67,8 @@ def test_a_useless_file_is_refused(tmp_path, content, message):
 def test_the_limit_counts_unpacked_cells(tmp_path):
     with pytest.raises(TooLargeError, match="unpacks"):
         upload(tmp_path, parquet(x=pa.repeat(1, 10**6)), most_bytes=10**5)
+
+
+def test_a_missing_marker_is_found_in_single_precision(tmp_path):
+    content = parquet(x=pa.array([-999.9, 0.5], pa.float32()))
+    assert upload(tmp_path, content, missing_values=["-999.9"]).columns == {"x": [None, 0.5]}
