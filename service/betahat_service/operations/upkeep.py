@@ -37,7 +37,7 @@ async def upkeep(service: Service) -> AsyncIterator[None]:
     runner = JobRunner(service)
     chores = asyncio.gather(
         repeat(_tidy, min(_TIDY_SECONDS, max(service.settings.job_retention, 1))),
-        repeat(lambda service: service.registry.forget_deleted(), _FORGET_SECONDS),
+        repeat(_forget_deleted, _FORGET_SECONDS),
         repeat(_finish_discards, _DISCARD_SECONDS),
         repeat(_set_gauges, _GAUGE_SECONDS),
     )
@@ -56,6 +56,10 @@ async def _tidy(service: Service) -> None:
     if leftovers := await asyncio.to_thread(sweep, service.database, service.blobs):
         log.warning("Removed files that no catalog row refers to", files=leftovers[:100])
     await service.database.write(expire)
+
+
+async def _forget_deleted(service: Service) -> None:
+    await service.registry.forget_deleted()
 
 
 async def _finish_discards(service: Service) -> None:

@@ -49,6 +49,11 @@ class Entry:
         """Those that can never mean another model."""
         return [self.id] if self.name is None else [self.id, f"{self.name}@{self.version}"]
 
+    @property
+    def refs(self) -> list[str]:
+        """With its bare name, which means it only while it is the newest."""
+        return self.lasting_refs if self.name is None else [*self.lasting_refs, self.name]
+
 
 _ENTRY = [models.c[field.name] for field in fields(Entry)]
 

@@ -130,10 +130,10 @@ class Registry:
                 self._refs.put(ref, _Known(entry), 1)
 
     def added(self, entry: Entry) -> None:
-        self.changed(dict.fromkeys([*entry.lasting_refs, *filter(None, [entry.name])], entry))
+        self.changed(dict.fromkeys(entry.refs, entry))
 
     def deleted(self, entry: Entry) -> None:
-        self.changed(dict.fromkeys([*entry.lasting_refs, *filter(None, [entry.name])]))
+        self.changed(dict.fromkeys(entry.refs))
         self._models.discard(entry.id)
 
     async def _comes_soon(self, lookup: asyncio.Task[Entry | Exception]) -> bool:
