@@ -3,6 +3,7 @@
 Code that wants more than predictions asks whether a predictor has that capability.
 """
 
+from collections.abc import Iterator
 from functools import cached_property, reduce
 from typing import Literal, Protocol, TypeAlias, runtime_checkable
 
@@ -52,6 +53,15 @@ class HasMembers(Protocol):
     @property
     def members(self) -> tuple[Predictor, ...]:
         """It predicts their plain average."""
+
+
+def shares(predictor: Predictor) -> Iterator[tuple[float, Predictor]]:
+    """The predictors that have no members, through any nesting, each with its part in the whole."""
+    if not isinstance(predictor, HasMembers):
+        yield 1.0, predictor
+        return
+    for member in predictor.members:
+        yield from ((share / len(predictor.members), own) for share, own in shares(member))
 
 
 def no_intervals() -> UnavailableError:

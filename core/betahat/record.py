@@ -3,9 +3,10 @@
 Its size is bounded, however many rows there were.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit, logit
 
 from betahat.arrays import Floats, Ints
 from betahat.batch import Batch
@@ -20,7 +21,9 @@ from betahat.state import stored
 _SAMPLE_ROWS = 1_000
 _SAMPLE_CELLS = 200_000
 _EXTREME_ROWS = 10  # by each measure
-_SCORE_BINS = 100
+_SCORE_BINS = 400
+_SCORE_STEP = 0.05  # in log odds, so that a rare class's small probabilities are told apart
+BIN_SCORES = expit((np.arange(_SCORE_BINS) - (_SCORE_BINS - 1) / 2) * _SCORE_STEP)
 
 
 @stored("kept_rows")
@@ -31,7 +34,6 @@ class KeptRows:
     weights: Floats
     fitted: Floats
     residuals: Floats
-    influence: Floats  # leverage, studentized residual and Cook's distance, if the model has them
 
 
 @stored("record")
@@ -40,7 +42,7 @@ class Record:
     sample: KeptRows | None  # uniform over the rows
     extremes: KeptRows | None  # apart, because they would bias the sample
     confusion: Floats | None = None
-    # By class, whether a row is of it, and hundredth of its probability: the rows' weight.
+    # By class, whether a row is of it, and the nearest of `BIN_SCORES`: the rows' weight.
     score_counts: Floats | None = None
 
 
@@ -75,7 +77,7 @@ def record(design: Design, fit: Fit, fitted: Blocks[Fitted], *, keep_sample: boo
         width = len(design.encoder.inputs.names) + len(design.classes)
         count = min(_SAMPLE_ROWS, max(_SAMPLE_CELLS // max(width, 1), 10))
         _, drawn = top(fitted, lambda b: (uniform(b.batch.rows, 0), b.batch.rows), count)
-        sample, extremes = _keep(fit, fitted, drawn), _keep(fit, fitted, _extreme(fit, fitted))
+        sample, extremes = _keep(fitted, drawn), _keep(fitted, _extreme(fit, fitted))
     if not design.classes:
         return Record(quartiles, sample, extremes)
     scored = mapped(fitted, lambda block: block.scored)
@@ -91,28 +93,26 @@ def _extreme(fit: Fit, fitted: Blocks[Fitted]) -> Ints:
     return np.concatenate([rows, influential.rows, influential.remote_rows])
 
 
-def _keep(fit: Fit, fitted: Blocks[Fitted], rows: Ints) -> KeptRows:
-    model = fit.diagnostics and fit.diagnostics.working
-
-    def select(block: Fitted) -> tuple[Ints, Floats, Floats, Floats, Floats, Floats, Floats]:
-        chosen = np.isin(block.batch.rows, rows)
-        batch = block.batch.take(chosen)
-        influence = np.empty((len(batch.y), 0))
-        if model:
-            # A working model of two classes counts the positive one as 1.
-            flipped = block.scored.predicted.ndim == 2 and not fit.decision.positive
-            working = model.rows(replace(batch, y=1 - batch.y) if flipped else batch)
-            figures = working.leverage, model.studentized(working), model.cooks_distance(working)
-            influence = np.column_stack(figures)
-        predicted, residuals = block.scored.predicted[chosen], block.residuals[chosen]
-        return batch.rows, batch.cells, batch.y, batch.weights, predicted, residuals, influence
+def _keep(fitted: Blocks[Fitted], rows: Ints) -> KeptRows:
+    def select(block: Fitted) -> tuple[Ints, Floats, Floats, Floats, Floats, Floats]:
+        chosen = np.flatnonzero(np.isin(block.batch.rows, rows))
+        batch, predicted, residuals = block.batch, block.scored.predicted, block.residuals
+        return (
+            batch.rows[chosen],
+            batch.cells[chosen],
+            batch.y[chosen],
+            batch.weights[chosen],
+            predicted[chosen],
+            residuals[chosen],
+        )
 
     return KeptRows(*gather(fitted, select))
 
 
 def _score_counts(block: Scored) -> tuple[Floats]:
     classes = np.arange(block.predicted.shape[1])
-    bins = np.minimum(block.predicted * _SCORE_BINS, _SCORE_BINS - 1).astype(np.intp)
+    steps = logit(np.minimum(block.predicted, 1)) / _SCORE_STEP + _SCORE_BINS / 2
+    bins = np.clip(steps, 0, _SCORE_BINS - 1).astype(np.intp)
     cells = (2 * classes + (block.y[:, None] == classes)) * _SCORE_BINS + bins
     weights = np.repeat(block.weights, len(classes))
     counts = np.bincount(cells.ravel(), weights, 2 * len(classes) * _SCORE_BINS)

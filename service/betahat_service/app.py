@@ -7,7 +7,6 @@ from importlib.metadata import metadata
 
 from fastapi import FastAPI
 from fastapi.routing import APIRoute
-from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
@@ -22,6 +21,7 @@ from betahat_service.api import (
     models,
     names,
     openapi,
+    pages,
     predictions,
 )
 from betahat_service.api.access import RequireKeys
@@ -34,7 +34,10 @@ from betahat_service.service import Service, running
 from betahat_service.settings import Settings
 
 # Tried in order, so the busiest is first.
-_RESOURCES = (predictions, inference, models, inspection, names, jobs, datasets, analyses, health)
+_RESOURCES = (
+    *(predictions, inference, models, inspection, pages),
+    *(names, jobs, datasets, analyses, health),
+)
 _BUSIEST = (predictions.predict, inference.infer, inference.infer_version)
 _POLLED = (
     *(health.health, health.ready, health.metrics, jobs.get_job),
@@ -50,15 +53,15 @@ def create_app(settings: Settings) -> FastAPI:
 
     package = metadata("betahat")
     routes = [route for module in _RESOURCES for route in module.router.routes]
-    app = FastAPIOffline(
+    app = FastAPI(
         title="betahat",
         version=package["Version"],
         description=package["Summary"],
         lifespan=lifespan,
+        docs_url=None,
         redoc_url=None,
         telemetry={"tracing": False, "metrics": False, "logs": False},  # costly even when unused
-        swagger_ui_parameters={"validatorUrl": None},  # it would call another host
-        routes=routes,
+        routes=[*routes, pages.swagger_files],
         middleware=list(_middleware(settings, [r for r in routes if isinstance(r, APIRoute)])),
         exception_handlers={HTTPException: no_such_route},
     )

@@ -101,6 +101,15 @@ class Encoder:
         return lowest, highest
 
     @cached_property
+    def factors_by_input(self) -> dict[int, Factor]:
+        """The inputs that are factors as they stand, numbers among them."""
+        return {
+            factor.operand.position: factor
+            for part in self.parts
+            if isinstance(factor := part.variable, Factor) and isinstance(factor.operand, Cell)
+        }
+
+    @cached_property
     def transforms(self) -> bool:
         """Whether any design column is more than a copy of an input."""
         plan = self._plan

@@ -35,6 +35,7 @@ from betahat.table import Label
 _FACTOR_FUNCTIONS = ("factor", "C", "as.factor")
 _WHOLE_VARIABLES = ("poly", "ns", "bs", "cut", "offset", *_FACTOR_FUNCTIONS)
 _HIGHEST_DEGREE = 25
+_HIGHEST_SPLINE_DEGREE = 10  # as polynomials, its pieces lose half a digit a degree
 _MOST_KNOTS = 100
 _BAD_UNITS = "The squares of these values overflow or vanish. Change their units."
 
@@ -205,7 +206,7 @@ class Learner:
         arguments = Arguments(call, "df", "knots", *shape, "intercept", "Boundary.knots")
         operand = self.expression(arguments.x)
         sample = self._sample(operand, arguments.x)
-        degree = arguments.whole("degree", 3, 1, _HIGHEST_DEGREE)
+        degree = arguments.whole("degree", 3, 1, _HIGHEST_SPLINE_DEGREE)
         intercept = arguments.flag("intercept", default=False)
 
         boundary = np.array(sample.range())

@@ -3,14 +3,16 @@
 import hashlib
 import hmac
 import re
+from base64 import b64decode
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from enum import IntEnum
 
 from fastapi.routing import APIRoute
 from pydantic import SecretStr
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from betahat_service.api import health, inference, predictions
+from betahat_service.api import health, inference, pages, predictions
 from betahat_service.api.problems import failure
 from betahat_service.api.transport import header
 from betahat_service.errors import ForbiddenError, UnauthorizedError
@@ -22,7 +24,7 @@ class Role(IntEnum):
     FULL = 2
 
 
-_DOCS = re.compile(r"/docs(/oauth2-redirect)?|/openapi\.json|/static-offline-docs/[\w.-]+")
+_DOCS = re.compile(r"/docs/[\w.-]+|/openapi\.json")
 _ENDPOINTS: dict[object, Role] = {
     predictions.predict: Role.PREDICT,
     inference.infer: Role.PREDICT,
@@ -33,11 +35,15 @@ _ENDPOINTS: dict[object, Role] = {
     inference.model_ready: Role.PREDICT,
     inference.version_ready: Role.PREDICT,
     health.metrics: Role.PREDICT,
+    pages.docs: Role.ANYONE,
     health.health: Role.ANYONE,
     health.ready: Role.ANYONE,
     inference.server_live: Role.ANYONE,
     inference.server_ready: Role.ANYONE,
 }
+# A browser can ask its user only for a password. It then sends that unasked, so no other route
+# takes one.
+_PAGES = (pages.home, pages.get_report)
 
 
 class RequireKeys:
@@ -56,14 +62,16 @@ class RequireKeys:
         ]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "lifespan" or (role := self._role(scope)) >= self._needed(scope):
+        if scope["type"] == "lifespan" or self._needed(scope) <= (role := self._role(scope)):
             await self._app(scope, receive, send)
-        else:
-            await failure(_refusal(role), scope["path"])(scope, receive, send)
+            return
+        refusal = failure(_refusal(role), scope["path"])
+        if role is Role.ANYONE and _is_page(scope):
+            refusal.headers["WWW-Authenticate"] = 'Basic realm="betahat", charset="UTF-8"'
+        await refusal(scope, receive, send)
 
     def _role(self, scope: Scope) -> Role:
-        scheme, _, key = header(scope, b"authorization").partition(b" ")
-        offered = _digest(key.strip() if scheme.lower() == b"bearer" else b"")
+        offered = _digest(_offered_key(scope))
         # Digests are of one length, and all are compared, so the time tells nothing of any key.
         roles = [role for known, role in self._keys if hmac.compare_digest(known, offered)]
         return max(roles, default=Role.ANYONE)
@@ -75,6 +83,18 @@ class RequireKeys:
                 scope["route"] = route
                 return _ENDPOINTS.get(route.endpoint, Role.FULL)
         return Role.ANYONE if _DOCS.fullmatch(path) else Role.FULL
+
+
+def _is_page(scope: Scope) -> bool:
+    return "route" in scope and scope["route"].endpoint in _PAGES
+
+
+def _offered_key(scope: Scope) -> bytes:
+    scheme, _, credentials = header(scope, b"authorization").partition(b" ")
+    if scheme.lower() == b"basic" and _is_page(scope):
+        with suppress(ValueError):
+            return b64decode(credentials).partition(b":")[2]
+    return credentials.strip() if scheme.lower() == b"bearer" else b""
 
 
 def _digest(key: bytes) -> bytes:

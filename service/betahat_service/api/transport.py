@@ -53,6 +53,12 @@ def reply(content: bytes | BinaryIO, media_type: str = JSON) -> Response:
     return StreamingResponse(_chunks(content), headers=length, media_type=media_type)
 
 
+def reply_text(content: bytes | BinaryIO, media_type: str = "text/plain") -> Response:
+    response = reply(content, media_type)
+    response.headers["X-Content-Type-Options"] = "nosniff"  # it holds users' text
+    return response
+
+
 def reply_created(request: Request, collection: APIRouter, created: Created) -> Response:
     """With the status that the route declares."""
     headers = {"Location": f"{request.scope['root_path']}{collection.prefix}/{created.id}"}

@@ -10,10 +10,11 @@ URL_VARIABLE = "BETAHAT_URL"
 KEY_VARIABLE = "BETAHAT_KEY"  # no flag, which other users could read in the list of processes
 CLIENT_VARIABLES = {URL_VARIABLE, KEY_VARIABLE}
 DEFAULT_URL = "http://127.0.0.1:8000"
+_REF = "a model's ID, a name, name@3 or name@alias"
 
 
 def add_client_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
-    def command(name: str, summary: str) -> ArgumentParser:
+    def command(name: str, summary: str, *, has_json: bool = True) -> ArgumentParser:
         parser = commands.add_parser(name, help=summary, description=summary)
         parser.set_defaults(run=_run, client_command=name)
         parser.add_argument(
@@ -21,7 +22,8 @@ def add_client_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
             default=os.environ.get(URL_VARIABLE) or DEFAULT_URL,
             help=f"the server (default: ${URL_VARIABLE}, or {DEFAULT_URL})",
         )
-        parser.add_argument("--json", action="store_true", help="print the server's answer as JSON")
+        if has_json:
+            parser.add_argument("--json", action="store_true", help="print the answer as JSON")
         return parser
 
     fit = command("fit", "Fit a model to a file.")
@@ -34,9 +36,25 @@ def add_client_commands(commands: "_SubParsersAction[ArgumentParser]") -> None:
     _add_fields(fit, "model.penalty=0.1 or weights=n")
 
     predict = command("predict", "Predict for each row of a file.")
-    predict.add_argument("ref", help="a model's ID, a name, name@3 or name@alias")
+    predict.add_argument("ref", help=_REF)
     _add_file(predict)
     _add_fields(predict, "interval=prediction")
+
+    report = command("report", "Save a model's report, one HTML file.", has_json=False)
+    report.add_argument("ref", help=_REF)
+    report.add_argument(
+        "--output",
+        "-o",
+        type=Path,
+        metavar="FILE",
+        help="default: REF.html, or standard output if that is not a terminal",
+    )
+
+    export = command("export", "Print a model as one SQL SELECT.", has_json=False)
+    export.add_argument("ref", help=_REF)
+    export.add_argument("--dialect", help="postgresql (default), duckdb or sqlite")
+    export.add_argument("--table", help="the table to score (default: data)")
+    export.add_argument("--prefix", help="goes before the names of the new columns")
 
     models = command("models", "List the stored models, newest first.")
     models.add_argument("--name", help="only this name's versions")

@@ -6,6 +6,7 @@ import signal
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
@@ -28,7 +29,11 @@ def run(arguments: Namespace) -> int:
         timeout = httpx.Timeout(None, connect=10)
         with httpx.Client(base_url=arguments.url, headers=_key_header(), timeout=timeout) as http:
             answer = command(Connection(http), arguments)
-        print(json.dumps(answer) if arguments.json else "\n".join(show(answer)), flush=True)
+        if show is None:
+            sys.stdout.buffer.write(answer)
+        else:
+            print(json.dumps(answer) if arguments.json else "\n".join(show(answer)))
+        sys.stdout.flush()
     except BrokenPipeError:  # as under `| head`; Python would flush again on its way out
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (ClientError, OSError, httpx.InvalidURL) as error:
@@ -60,7 +65,7 @@ def _fit(server: Connection, arguments: Namespace) -> Any:
 
 def _predict(server: Connection, arguments: Namespace) -> Any:
     request = _with_fields({}, arguments.fields)
-    model = server.request("GET", f"/v1/models/{quote(arguments.ref, safe='@')}")
+    model = server.request("GET", _model_path(arguments))
     # Levels such as "3" and "5+" must stay text, also in a file that has only the first.
     as_text = [column["name"] for column in model["inputs"] if _has_text_levels(column)]
     reading = _given(arguments, _READING)
@@ -69,6 +74,24 @@ def _predict(server: Connection, arguments: Namespace) -> Any:
         _warn(w for w in dataset["warnings"] if w["code"] == "totals_row")
         request["dataset_id"] = dataset["id"]
         return server.request("POST", f"/v1/models/{model['id']}/predict", json=request)
+
+
+def _report(server: Connection, arguments: Namespace) -> bytes:
+    page = server.document(f"{_model_path(arguments)}/report", {})
+    if arguments.output is None and not sys.stdout.isatty():
+        return page
+    file = arguments.output or Path(f"{arguments.ref}.html")
+    file.write_bytes(page)
+    print(f"Saved {file}", file=sys.stderr)
+    return b""
+
+
+def _export(server: Connection, arguments: Namespace) -> bytes:
+    query = _given(arguments, ("dialect", "table", "prefix"))
+    sql = server.document(f"{_model_path(arguments)}/export", query)
+    if sys.stdout.isatty():
+        return "\n".join(map(display.printable, sql.decode().split("\n"))).encode()
+    return sql
 
 
 def _models(server: Connection, arguments: Namespace) -> Any:
@@ -92,15 +115,22 @@ def _cancel(server: Connection, arguments: Namespace) -> Any:
     return cancel_job(server, arguments.job)
 
 
-_COMMANDS: dict[str, tuple[Callable[..., Any], Callable[[Any], Iterable[str]]]] = {
+# Each with what shows its answer, unless that is a document.
+_COMMANDS: dict[str, tuple[Callable[..., Any], Callable[[Any], Iterable[str]] | None]] = {
     "fit": (_fit, display.model),
     "predict": (_predict, display.predictions),
+    "report": (_report, None),
+    "export": (_export, None),
     "models": (_models, display.models),
     "alias": (_alias, display.alias),
     "jobs": (_jobs, display.jobs),
     "wait": (_wait, display.job),
     "cancel": (_cancel, display.job),
 }
+
+
+def _model_path(arguments: Namespace) -> str:
+    return f"/v1/models/{quote(arguments.ref, safe='@')}"
 
 
 def _has_text_levels(column: dict[str, Any]) -> bool:

@@ -29,18 +29,26 @@ class Connection:
         self._http = http
 
     def request(self, method: str, path: str, **details: Any) -> Any:
+        content = self._send(method, path, **details).content
+        try:
+            return json.loads(content) if content else None
+        except ValueError:
+            raise ClientError(f"{self._server} is not a betahat server. Check --url.") from None
+
+    def document(self, path: str, query: Mapping[str, Any]) -> bytes:
+        return self._send("GET", path, params=query).content
+
+    def _send(self, method: str, path: str, **details: Any) -> httpx.Response:
         try:
             response = self._http.request(method, path, **details)
             if not response.is_success:
                 is_away = response.status_code in (502, 503, 504)  # as a proxy may say too
                 raise (NoAnswerError if is_away else ClientError)(_problem(response))
-            return response.json() if response.content else None
+            return response
         except httpx.HTTPError as error:
             raise NoAnswerError(
                 f"No answer from {self._server} ({error}). Start `betahat serve`, or give --url."
             ) from error
-        except json.JSONDecodeError:
-            raise ClientError(f"{self._server} is not a betahat server. Check --url.") from None
 
     def items(self, path: str, query: Mapping[str, Any]) -> Iterator[Any]:
         page = self.request("GET", path, params=query)

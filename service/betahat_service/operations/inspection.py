@@ -19,15 +19,23 @@ async def inspect(service: Service, ref: str, view: View) -> bytes | BinaryIO:
     return await service.registry.using(ref, partial(_inspect, service, view))
 
 
+async def inspect_apart(service: Service, ref: str, view: View) -> BinaryIO:
+    """For a view that is slow even of a narrow model."""
+    return await service.registry.using(ref, partial(_in_worker, service, view))
+
+
 async def _inspect(service: Service, view: View, entry: Entry) -> bytes | BinaryIO:
-    registry = service.registry
-    model = await registry.load(entry)
-    summary = await asyncio.to_thread(_summary, service, entry)
+    model = await service.registry.load(entry)
     if model.encoder.width * max(len(model.target.classes or ()) - 1, 1) <= _NARROW:
+        summary = await asyncio.to_thread(_summary, service, entry)
         return await asyncio.to_thread(view, model, summary)
     del model  # while it waits, a request does not keep a model from leaving the cache
+    return await _in_worker(service, view, entry)
 
-    async with service.executor.admit() as folder, registry.reading(entry) as artifact:
+
+async def _in_worker(service: Service, view: View, entry: Entry) -> BinaryIO:
+    summary = await asyncio.to_thread(_summary, service, entry)
+    async with service.executor.admit() as folder, service.registry.reading(entry) as artifact:
         reply = folder / "reply"
         await service.executor.run(partial(inspecting.to_file, view, artifact, summary, reply))
         return reply.open("rb")

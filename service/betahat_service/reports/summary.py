@@ -3,7 +3,6 @@
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from math import floor, isfinite, log10
-from typing import Any
 
 import numpy as np
 
@@ -11,14 +10,20 @@ from betahat.design.encoder import INTERCEPT
 from betahat.design.levels import spell
 from betahat.inference.coefficients import Coefficients, Columns
 from betahat.model import Model
+from betahat_service.reports.spelling import (
+    chosen_options,
+    count,
+    formula,
+    number,
+    p_value,
+    printable,
+)
 from betahat_service.schemas.models import Description, Statistics
 
 _WIDTH = 80
 _STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, "."))
 _LEGEND = "Signif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
 _BOUND_EQUALS = "\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}"  # keeps an option on one line
-_SHOWN_TERMS = 20
-_SHOWN_OPTIONS = ("family", "link", "power", "kernel", "gamma", "degree", "coef0", "positive_class")
 
 
 def summary_text(model: Model, description: Description) -> str:
@@ -29,22 +34,12 @@ def summary_text(model: Model, description: Description) -> str:
         _statistics(model, description),
         _warnings(description),
     ]
-    paragraphs = ("\n".join(_printable(line.rstrip()) for line in lines) for lines in sections)
+    paragraphs = ("\n".join(printable(line.rstrip()) for line in lines) for lines in sections)
     return "\n\n".join(filter(None, paragraphs)) + "\n"
 
 
-def _printable(line: str) -> str:
-    """A column's name must not steer the terminal that shows it."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in line)
-
-
 def _call(model: Model, description: Description) -> Iterator[str]:
-    terms = model.encoder.term_labels
-    shown = [*([] if model.intercept else ["0"]), *terms[:_SHOWN_TERMS]]
-    shown += ["..."] if len(terms) > _SHOWN_TERMS else []
-    shown += [f"offset({label})" for label, _ in model.encoder.offsets]
-    options: dict[str, Any] = {"formula": f"{model.target.label} ~ {' + '.join(shown) or 1}"}
-    options |= {key: description.spec.get(key) for key in _SHOWN_OPTIONS}
+    options = {"formula": formula(model), **chosen_options(description)}
     options["weights"] = model.weights
     given = (f"{key}{_BOUND_EQUALS}{spell(v)}" for key, v in options.items() if v is not None)
     yield "Call:"
@@ -95,8 +90,10 @@ def _coefficient_rows(names: list[str], table: Columns, whole: Coefficients) -> 
     rows = [["", "Estimate", "Std. Error", f"{letter} value", f"Pr(>|{letter}|)", ""]]
     for at, (name, t, p) in enumerate(zip(names, table.statistic, table.p_value, strict=True)):
         stars = next((mark for bound, mark in _STARS if p < bound), "")
-        statistic = f"{t:.3f}" if abs(t) < 1e6 else _number(t)
-        rows.append([name, sizes[at], sizes[len(names) + at], statistic, _p(p), stars.ljust(3)])
+        statistic = f"{t:.3f}" if abs(t) < 1e6 else number(t)
+        rows.append(
+            [name, sizes[at], sizes[len(names) + at], statistic, p_value(p), stars.ljust(3)]
+        )
     return _table(rows)
 
 
@@ -104,35 +101,35 @@ def _statistics(model: Model, description: Description) -> Iterator[str]:
     figures = description.statistics
     if penalty := description.penalty:
         yield (
-            f"Penalty: {_number(penalty.value)} ({description.spec['convention']} convention"
-            f"{', tuned' if penalty.tuned else ''}),  L1 ratio: {_number(penalty.l1_ratio)}"
+            f"Penalty: {number(penalty.value)} ({description.spec['convention']} convention"
+            f"{', tuned' if penalty.tuned else ''}),  L1 ratio: {number(penalty.l1_ratio)}"
         )
     if figures.effective_df is not None:
-        yield f"Effective degrees of freedom: {_number(figures.effective_df)}"
+        yield f"Effective degrees of freedom: {number(figures.effective_df)}"
     if "sigma" in model.fit.statistics:
         yield from _least_squares(figures)
     elif "dispersion" in model.fit.statistics:
         yield from _likelihood(model, figures)
     elif figures.r_squared is not None:
-        yield f"R-squared on the training rows: {_number(figures.r_squared)}"
+        yield f"R-squared on the training rows: {number(figures.r_squared)}"
     else:
-        yield f"Deviance on the training rows: {_number(figures.deviance, 5)}"
+        yield f"Deviance on the training rows: {number(figures.deviance, 5)}"
     if model.n_dropped:
         plural = "s" * (model.n_dropped > 1)
         yield f"  ({model.n_dropped} observation{plural} deleted due to missingness)"
 
 
 def _least_squares(figures: Statistics) -> Iterator[str]:
-    df = _count(figures.df_residual)
-    yield f"Residual standard error: {_number(figures.sigma)} on {df} degrees of freedom"
+    df = count(figures.df_residual)
+    yield f"Residual standard error: {number(figures.sigma)} on {df} degrees of freedom"
     if figures.df_model:
         yield (
-            f"Multiple R-squared:  {_number(figures.r_squared)},    "
-            f"Adjusted R-squared:  {_number(figures.adj_r_squared)}"
+            f"Multiple R-squared:  {number(figures.r_squared)},    "
+            f"Adjusted R-squared:  {number(figures.adj_r_squared)}"
         )
         yield (
-            f"F-statistic: {_number(figures.f_statistic)} on {_count(figures.df_model)} and {df} "
-            f"DF,  p-value: {_p(figures.f_p_value)}"
+            f"F-statistic: {number(figures.f_statistic)} on {count(figures.df_model)} and {df} "
+            f"DF,  p-value: {p_value(figures.f_p_value)}"
         )
 
 
@@ -140,17 +137,17 @@ def _likelihood(model: Model, figures: Statistics) -> Iterator[str]:
     family = {0: model.fit.family.name, 2: "binomial"}.get(
         len(model.target.classes or ()), "multinomial"
     )
-    dispersion = _number(figures.dispersion, 7)
+    dispersion = number(figures.dispersion, 7)
     yield from (f"(Dispersion parameter for {family} family taken to be {dispersion})", "")
     df = figures.df_residual or 0
-    for label, deviance, count in (
+    for label, deviance, freedom in (
         ("    Null", figures.null_deviance, df + (figures.df_model or 0)),
         ("Residual", figures.deviance, df),
     ):
-        yield f"{label} deviance: {_number(deviance, 5)}  on {_count(count)}  degrees of freedom"
-    yield f"AIC: {_number(figures.aic, 5)}"
+        yield f"{label} deviance: {number(deviance, 5)}  on {count(freedom)}  degrees of freedom"
+    yield f"AIC: {number(figures.aic, 5)}"
     if figures.theta is not None:
-        yield f"Theta: {_number(figures.theta)}"
+        yield f"Theta: {number(figures.theta)}"
     yield from ("", f"Number of Newton iterations: {figures.iterations}")
 
 
@@ -183,19 +180,3 @@ def _aligned(
     decimals = max(digits - 1 - of(powers), 0)
     style = f"z.{decimals}f" if decimals + max(*powers, 0) < 8 else ".3e"
     return [format(value, style) if isfinite(value) else "NA" for value in values]
-
-
-def _number(value: float | None, digits: int = 4) -> str:
-    if value is None or not isfinite(value):
-        return "NA"
-    return f"{value:.0f}" if 10**digits <= abs(value) < 1e10 else f"{value:.{digits}g}"
-
-
-def _count(value: float | None) -> str:
-    return _number(value, 12)
-
-
-def _p(value: float | None) -> str:
-    if value is None or not isfinite(value):
-        return "NA"
-    return "< 2e-16" if value < 2e-16 else f"{value:#.3g}"

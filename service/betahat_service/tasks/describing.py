@@ -6,8 +6,6 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from betahat.design.encoder import INTERCEPT, Encoder
-from betahat.design.expressions import Cell
-from betahat.design.variables import Factor
 from betahat.model import Model
 from betahat_service.schemas.fits import FitRequest
 from betahat_service.schemas.models import (
@@ -56,11 +54,7 @@ def description_json(model: Model, request: FitRequest) -> bytes:
 
 def _inputs(encoder: Encoder) -> Iterator[Input]:
     inputs = encoder.inputs
-    bases = {
-        factor.operand.position: int(factor.ranks.argmin())
-        for part in encoder.parts
-        if isinstance(factor := part.variable, Factor) and isinstance(factor.operand, Cell)
-    }
+    bases = {at: int(factor.ranks.argmin()) for at, factor in encoder.factors_by_input.items()}
     for position, name in enumerate(inputs.names):
         n_missing = int(inputs.n_missing[position])
         if (levels := inputs.levels.get(name)) is None:

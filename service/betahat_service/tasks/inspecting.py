@@ -11,8 +11,12 @@ from betahat.design.encoder import INTERCEPT
 from betahat.errors import LimitError, UnavailableError
 from betahat.inference.term_tests import term_tests
 from betahat.model import Model
+from betahat_service.exports.dialects import DIALECTS
+from betahat_service.exports.select import select
+from betahat_service.reports.command import Address
 from betahat_service.reports.summary import summary_text
 from betahat_service.schemas import inspection as schemas
+from betahat_service.schemas.exports import DialectName
 from betahat_service.schemas.models import ModelSummary
 from betahat_service.schemas.paths import PenaltyPath, Trial
 from betahat_service.storage.artifacts import Artifact
@@ -92,6 +96,22 @@ def diagnostics(model: Model, _description: bytes) -> bytes:
         ],
     )
     return reply.model_dump_json().encode()
+
+
+@np.errstate(all="ignore")
+def report(model: Model, description: bytes, *, address: Address) -> bytes:
+    from betahat_service.reports.report import report_html  # matplotlib is slow to import
+
+    return report_html(model, ModelSummary.model_validate_json(description), address)
+
+
+def sql(
+    model: Model, description: bytes, *, dialect: DialectName, table: str, prefix: str
+) -> bytes:
+    summary = ModelSummary.model_validate_json(description)
+    name = f" ({summary.name}@{summary.version})" if summary.name else ""
+    remark = f"betahat: {summary.type} model {summary.id}{name}"
+    return select(model, DIALECTS[dialect], table.split("."), prefix, remark).encode()
 
 
 def path(model: Model, _description: bytes) -> bytes:

@@ -1,0 +1,1 @@
+"""What a report plots, worked out from a stored model alone."""

@@ -1,0 +1,107 @@
+"""The kept rows, as R's diagnostic plots of a fit place them."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+from scipy.special import ndtri
+
+from betahat.arrays import Floats, Ints
+from betahat.batch import Batch
+from betahat.inference.influence import FULL_LEVERAGE, WorkingModel
+from betahat.model import Model
+from betahat.record import KeptRows
+
+_SPAN = 2 / 3  # of the rows, as in R's `lowess`
+
+
+@dataclass(frozen=True)
+class Influence:
+    leverage: Floats
+    pearson: Floats  # standardised; NaN for a row that the fit must pass through
+    rank: int
+
+    @property
+    def cooks_distance(self) -> Floats:
+        return self.pearson**2 * self.leverage / (1 - self.leverage) / self.rank
+
+
+@dataclass(frozen=True)
+class Residuals:
+    rows: Ints
+    counts: Floats  # how many observations each stands for
+    fitted: Floats  # the linear predictor, where there is `influence`
+    residuals: Floats  # deviance residuals
+    standardised: Floats
+    influence: Influence | None
+
+    def normal_scores(self) -> Floats:
+        """Where each standardised residual would lie if they were normal."""
+        order = np.argsort(self.standardised)
+        counts = np.where(np.isnan(self.standardised), 0, self.counts)[order]
+        inset = 3 / 8 if counts.sum() <= 10 else 1 / 2  # as R's `ppoints`
+        ranks = np.cumsum(counts) - (counts - 1) / 2
+        scores = np.empty(len(order))
+        scores[order] = ndtri((ranks - inset) / (counts.sum() + 1 - 2 * inset))
+        return np.where(np.isnan(self.standardised), np.nan, scores)
+
+
+def kept_rows(model: Model) -> tuple[KeptRows, Floats] | None:
+    """The extremes, which stand for themselves, and the sample, which stands for all the rest."""
+    sample, extremes = model.record.sample, model.record.extremes
+    if sample is None or extremes is None:
+        return None
+    others = ~np.isin(sample.rows, extremes.rows)
+    parts = ((getattr(extremes, f.name), getattr(sample, f.name)[others]) for f in fields(KeptRows))
+    kept = KeptRows(*map(np.concatenate, parts))
+    counts = np.ones(len(kept.rows))
+    counts[len(extremes.rows) :] = (model.n_rows - len(extremes.rows)) / max(others.sum(), 1)
+    return kept, counts * _copies(model, kept)
+
+
+def residuals(model: Model) -> Residuals | None:
+    """None if no rows were kept, or they have no single residual."""
+    if (found := kept_rows(model)) is None:
+        return None
+    kept, counts = found
+    if working := model.fit.diagnostics and model.fit.diagnostics.working:
+        return _with_influence(model, working, kept, counts)
+    if model.target.classes:
+        return None
+    scale = np.sqrt(np.average(kept.residuals**2, weights=counts))
+    return Residuals(kept.rows, counts, kept.fitted, kept.residuals, kept.residuals / scale, None)
+
+
+def _with_influence(
+    model: Model, working: WorkingModel, kept: KeptRows, counts: Floats
+) -> Residuals:
+    # A working model of two classes counts the positive one as 1.
+    y = kept.y if model.fit.decision.positive else 1 - kept.y
+    encoded, copies = model.encoder.encode(kept.cells), _copies(model, kept)
+    rows = working.rows(
+        Batch(kept.rows, encoded.x, y, kept.weights, copies, encoded.offset, {}, kept.cells)
+    )
+    slack = np.where(rows.leverage < FULL_LEVERAGE, 1 - rows.leverage, np.nan)
+    scale = np.sqrt(working.dispersion * slack)
+    influence = Influence(rows.leverage, rows.pearson / scale, working.rank)
+    return Residuals(kept.rows, counts, rows.eta, rows.deviance, rows.deviance / scale, influence)
+
+
+def _copies(model: Model, kept: KeptRows) -> Floats:
+    return kept.weights if model.weight_kind == "frequency" else np.ones(len(kept.rows))
+
+
+def trend(x: Floats, y: Floats, counts: Floats) -> tuple[Floats, Floats]:
+    """Local straight lines under tricube weights, at values of x from end to end."""
+    known = np.isfinite(x + y)
+    x, y, counts = x[known], y[known], counts[known]
+    if len(x) < 5:
+        return np.empty(0), np.empty(0)
+    at = np.unique(np.quantile(x, np.linspace(0, 1, 40), method="nearest"))
+    away = (x - at[:, None]) / (np.ptp(x) or 1)
+    reach = np.maximum(np.quantile(np.abs(away), _SPAN, axis=1, keepdims=True), 1e-9)
+    weights = counts * np.maximum(1 - np.abs(away / reach) ** 3, 0) ** 3
+    weights /= weights.sum(axis=1, keepdims=True)
+    centre = (weights * away).sum(axis=1)
+    away -= centre[:, None]
+    slope = (weights * away) @ y / ((weights * away**2).sum(axis=1) + 1e-12)
+    return at, weights @ y - slope * centre

@@ -1,0 +1,25 @@
+"""Puts coefficients of different units on one scale, so that some can be called the largest."""
+
+import numpy as np
+
+from betahat.arrays import Floats, Ints
+from betahat.design.variables import Factor
+from betahat.explanation.typical import like_training
+from betahat.model import Model
+
+
+def column_steps(model: Model) -> Floats:
+    """An ordinary change in each design column: 1 for a level, else a standard deviation."""
+    encoder = model.encoder
+    x = encoder.encode(like_training(model)).x
+    steps = np.ma.masked_invalid(x).std(axis=0).filled(0)
+    steps[steps == 0] = np.nan  # too rare to be seen in those rows
+    for term, span in zip(encoder.terms, encoder.spans, strict=True):
+        if all(isinstance(encoder.parts[index].variable, Factor) for index in term.parts):
+            steps[span] = 1
+    return np.asarray(steps)
+
+
+def largest(sizes: Floats, count: int) -> Ints:
+    """Their flat positions, largest first. NaN comes last."""
+    return np.argsort(-np.abs(sizes), axis=None, kind="stable")[:count]

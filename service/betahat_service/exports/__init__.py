@@ -1,0 +1,1 @@
+"""A model as SQL, which predicts with no call to betahat."""

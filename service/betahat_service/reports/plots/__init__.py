@@ -1,0 +1,1 @@
+"""The report's plots. Importing matplotlib is slow, so only a fit process imports these."""

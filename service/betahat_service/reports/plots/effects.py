@@ -1,0 +1,87 @@
+"""A plot for each input: the prediction as that input alone changes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from betahat.arrays import Floats
+from betahat.design.levels import spell
+from betahat.explanation.effects import Effect
+from betahat.explanation.residuals import kept_rows
+from betahat.model import Model
+from betahat_service.reports.plots.canvas import (
+    COLOURS,
+    FAINT,
+    Plot,
+    dots,
+    finish,
+    legend,
+    named_rows,
+    new_axes,
+)
+
+
+def effect_plot(model: Model, effect: Effect, classes: Sequence[int], *, with_data: bool) -> Plot:
+    """`classes` are those to draw."""
+    name, labels = model.encoder.inputs.names[effect.position], model.target.classes or ()
+    outcome = model.target.label
+    if classes:
+        outcome = (
+            f"Probability of {spell(labels[classes[0]])}" if len(classes) == 1 else "Probability"
+        )
+    axes = named_rows(outcome, effect.levels) if effect.levels else new_axes(name, outcome)
+    if with_data:
+        _data(axes, model, effect)
+
+    low, high = effect.band[1:] if effect.band else (effect.predicted, effect.predicted)
+    figures = np.array([effect.predicted, low, high]).reshape(3, len(effect.values), -1)
+    figures[~np.isfinite(figures)] = np.nan
+    for place, column in enumerate(classes or [0]):
+        if effect.levels:
+            shift = (place - (len(classes) - 1) / 2) * 0.6 / len(classes) if classes else 0
+            _by_level(axes, figures[:, :, column], shift, COLOURS[place])
+        else:
+            _curve(axes, effect.values, figures[:, :, column], COLOURS[place])
+    if not effect.levels and not with_data:
+        deciles = model.encoder.inputs.deciles[effect.position]
+        axes.plot(
+            deciles,
+            np.zeros(11),
+            marker=2,
+            color=FAINT,
+            ls="",
+            transform=axes.get_xaxis_transform(),
+        )
+    if len(classes) > 1:
+        legend(axes, [spell(labels[position]) for position in classes])
+    is_cut = effect.n_levels > len(effect.values)
+    return finish(axes, name, f"{len(effect.values)} of its {effect.n_levels:,} levels." * is_cut)
+
+
+def _curve(axes: Axes, x: Floats, figures: Floats, colour: str) -> None:
+    middle, low, high = figures
+    known = np.pad(np.isfinite(middle), 1)
+    alone = known[1:-1] & ~known[:-2] & ~known[2:]
+    axes.plot(x, middle, color=colour, marker=".", markevery=alone.tolist())
+    axes.fill_between(x, low, high, color=colour, alpha=0.16, linewidth=0)
+
+
+def _by_level(axes: Axes, figures: Floats, shift: float, colour: str) -> None:
+    middle, low, high = figures
+    rows = np.arange(len(middle)) + shift
+    axes.hlines(rows, low, high, color=colour, alpha=0.35, linewidth=4)
+    axes.plot(middle, rows, "o", color=colour, markersize=4.5)
+
+
+def _data(axes: Axes, model: Model, effect: Effect) -> None:
+    if (found := kept_rows(model)) is None:
+        return
+    x, y = found[0].cells[:, effect.position], found[0].y
+    if model.target.classes:
+        y = (y == model.fit.decision.positive).astype(np.float64)
+    if effect.levels:
+        shown = np.isin(x, effect.values)
+        jitter = np.random.default_rng(0).uniform(-0.25, 0.25, shown.sum())
+        x, y = y[shown], effect.values.searchsorted(x[shown]) + jitter
+    dots(axes, x, y, "#6b7683")

@@ -1,0 +1,190 @@
+"""A model as one HTML page: which plots and tables it gets, and where."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from betahat.arrays import Floats
+from betahat.design.levels import spell
+from betahat.explanation.bands import CONFORMAL_LEVEL
+from betahat.explanation.effects import Effect, Effects
+from betahat.explanation.residuals import Residuals, residuals
+from betahat.explanation.scores import Scores
+from betahat.explanation.sizes import column_steps
+from betahat.inference.coefficients import Columns
+from betahat.model import Model
+from betahat.notices import Notice
+from betahat_service.reports import spelling, tables
+from betahat_service.reports.command import Address, typical_record
+from betahat_service.reports.pages import render
+from betahat_service.reports.plots.canvas import COLOURS, Plot, drawing
+from betahat_service.reports.plots.coefficients import estimates_plot, inflation_plot
+from betahat_service.reports.plots.diagnostics import diagnostic_plots
+from betahat_service.reports.plots.effects import effect_plot
+from betahat_service.reports.plots.scores import area_text, calibration_plot, roc_plot
+from betahat_service.reports.plots.tuning import path_plot, validation_plot
+from betahat_service.schemas.models import ModelSummary
+
+_MOST_EFFECTS = 9
+_MOST_WARNINGS = 12
+_DIAGNOSTIC_OF = {
+    "heteroscedasticity": "scale",
+    "high_leverage": "leverage",
+    "non_normal_residuals": "qq",
+    "nonlinearity": "residuals",
+    "outlier": "residuals",
+    "overdispersion": "qq",
+}
+
+
+def report_html(model: Model, summary: ModelSummary, address: Address) -> bytes:
+    with drawing():
+        return render(
+            "report.html",
+            report=Report(model, summary),
+            model=model,
+            summary=summary,
+            address=address,
+            formula=summary.formula or spelling.formula(model),
+            options=spelling.chosen_options(summary),
+            record=typical_record(model),
+            conformal_level=CONFORMAL_LEVEL,
+        )
+
+
+@dataclass(frozen=True)
+class Report:
+    """The template asks for each part. One that does not apply is empty."""
+
+    model: Model
+    summary: ModelSummary
+
+    @property
+    def headlines(self) -> list[tuple[str, str]]:
+        figures = list(tables.headlines(self.model, self.summary))
+        if len(self._scores) == 1:
+            figures.insert(2, ("Area under the ROC curve", area_text(*self._scores.values())))
+        return figures
+
+    @property
+    def warnings(self) -> list[tuple[Notice, Plot | None]]:
+        return [(notice, self._showing(notice)) for notice in self.model.notices[:_MOST_WARNINGS]]
+
+    def _showing(self, notice: Notice) -> Plot | None:
+        fit, encoder = self.model.fit, self.model.encoder
+        if notice.code == "collinearity" and fit.diagnostics:
+            return inflation_plot(encoder.column_names, fit.diagnostics.vif)
+        if notice.code == "penalty_at_edge":
+            return self.tuning_plots.get("validation")
+        if notice.code in ("separation", "similar_levels"):
+            named = (encoder.inputs.positions.get(name) for name in notice.columns)
+            position = next((at for at in named if at in self._effects.features), None)
+            return None if position is None else self._effect_plot(self._effects.of(position))
+        return self.diagnostic_plots.get(_DIAGNOSTIC_OF.get(notice.code, ""))
+
+    @cached_property
+    def coefficient_rows(self) -> list[tables.Row]:
+        found = self.model.fit.coefficients
+        return tables.coefficient_rows(self.model, found, self._steps) if found else []
+
+    @property
+    def coefficient_counts(self) -> tuple[int, int]:
+        """Of all of them, and of those that are exactly zero."""
+        found = self.model.fit.coefficients
+        estimates = found.estimates[:, not found.intercept :] if found else np.empty(0)
+        return estimates.size, int((estimates == 0).sum())
+
+    @cached_property
+    def estimates_plot(self) -> Plot | None:
+        if (found := self.model.fit.coefficients) is None:
+            return None
+        table = Columns(*(column[:, 1:].ravel() for column in found.table()))
+        steps = np.tile(self._steps, len(found.estimates))
+        return estimates_plot(self._slope_names, table, steps, found.level)
+
+    @cached_property
+    def effects(self) -> list[Effect]:
+        ranked = self._effects.ranked(self.ranked_inputs) if self.ranked_inputs else []
+        found = (self._effects.of(position) for position in ranked[:_MOST_EFFECTS])
+        return [effect for effect in found if np.isfinite(effect.predicted).any()]
+
+    @cached_property
+    def ranked_inputs(self) -> list[int]:
+        """All of them, unless there are too many to try."""
+        effects, encoder, found = self._effects, self.model.encoder, self.model.fit.coefficients
+        if found is None or len(effects.features) <= effects.most_ranked:
+            return effects.features[: effects.most_ranked]
+        sizes = np.nan_to_num(np.abs(found.estimates[:, 1:]) * self._steps).max(axis=0)
+        names = encoder.inputs_of(np.argsort(-sizes, kind="stable"))
+        return [encoder.inputs.positions[name] for name in names[: effects.most_ranked]]
+
+    @property
+    def n_features(self) -> int:
+        return len(self._effects.features)
+
+    @property
+    def shows_data(self) -> bool:
+        """Only where nothing else moves the rows."""
+        is_alone = len(self.model.encoder.inputs.names) == 1
+        return is_alone and self.model.record.sample is not None and len(self._classes) < 2
+
+    @property
+    def effect_plots(self) -> list[Plot]:
+        return [self._effect_plot(effect) for effect in self.effects]
+
+    def _effect_plot(self, effect: Effect) -> Plot:
+        return effect_plot(self.model, effect, self._classes, with_data=self.shows_data)
+
+    @cached_property
+    def residuals(self) -> Residuals | None:
+        return residuals(self.model)
+
+    @cached_property
+    def diagnostic_plots(self) -> dict[str, Plot]:
+        return diagnostic_plots(self.model, self.residuals) if self.residuals else {}
+
+    @cached_property
+    def tuning_plots(self) -> dict[str, Plot]:
+        if (path := self.model.fit.path) is None:
+            return {}
+        plots = {"validation": validation_plot(path)}
+        if path.coefficients is not None and self.model.encoder.width:
+            sizes = (path.coefficients[:, :, 1:] * self._steps).reshape(len(path.penalties), -1)
+            plots["path"] = path_plot(path, self._slope_names, sizes)
+        return plots
+
+    @property
+    def score_plots(self) -> list[Plot]:
+        return [roc_plot(self._scores), calibration_plot(self._scores, self.model.n_rows)]
+
+    @property
+    def confusion_classes(self) -> list[int]:
+        return tables.commonest_classes(self.model, 12)
+
+    @cached_property
+    def _classes(self) -> list[int]:
+        """Those that the plots show."""
+        if len(self.model.target.classes or ()) == 2:
+            return [self.model.fit.decision.positive]
+        return tables.commonest_classes(self.model, len(COLOURS))
+
+    @cached_property
+    def _scores(self) -> dict[str, Scores]:
+        labels = self.model.target.classes or ()
+        return {spell(labels[at]): Scores.of(self.model, at) for at in self._classes}
+
+    @cached_property
+    def _effects(self) -> Effects:
+        return Effects(self.model)
+
+    @cached_property
+    def _steps(self) -> Floats:
+        return column_steps(self.model)
+
+    @cached_property
+    def _slope_names(self) -> list[str]:
+        names, found = self.model.encoder.column_names, self.model.fit.coefficients
+        if found is None or found.classes is None:
+            return names
+        return [f"{spell(label)}: {name}" for label in found.classes for name in names]
