@@ -19,7 +19,8 @@ COPY --from=build /opt/betahat /opt/betahat
 ENV PATH=/opt/betahat/bin:$PATH \
     BETAHAT_HOST=0.0.0.0 \
     BETAHAT_PORT=8000 \
-    BETAHAT_DATA_DIR=/data
+    BETAHAT_DATA_DIR=/data \
+    MPLCONFIGDIR=/tmp/matplotlib
 # By number, so that Kubernetes can tell that it is not root.
 USER 10001:10001
 VOLUME /data

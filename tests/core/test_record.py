@@ -5,6 +5,7 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy import stats
+from scipy.special import logit
 from sklearn.metrics import confusion_matrix
 
 from betahat.state import to_state
@@ -34,17 +35,14 @@ def test_a_wide_table_keeps_fewer_rows():
     assert model.record.sample.cells.shape == (500, 400)
 
 
-def test_extreme_rows_are_kept_apart_with_their_influence():
+def test_extreme_rows_are_kept_apart():
     table = draw(n=3000)
     table["y"][1234], table["x2"][2345] = 50, 30
     extremes = fit(OLS, table, formula=FORMULA).record.extremes
     oracle = sm.OLS(table["y"], design(table)).fit()
-    influence = oracle.get_influence()
     assert {1234, 2345} <= set(extremes.rows)
     assert len(extremes.rows) <= 30
     assert_allclose(extremes.residuals, oracle.resid[extremes.rows])
-    assert_allclose(extremes.influence[:, 0], influence.hat_matrix_diag[extremes.rows])
-    assert_allclose(extremes.influence[:, 2], influence.cooks_distance[0][extremes.rows])
 
 
 @pytest.mark.parametrize(
@@ -62,9 +60,7 @@ def test_a_classifiers_residuals_are_those_of_its_positive_class(positive):
     table = draw_classes(2)
     model = fit(LOGISTIC | {"positive_class": positive}, table, formula=FORMULA)
     oracle = statsmodels_glm("binomial", "logit", table | {"y": 1 * (table["y"] == positive)})
-    sample = model.record.sample
-    assert_allclose(sample.residuals, oracle.resid_deviance)
-    assert_allclose(sample.influence[:, 2], oracle.get_influence().cooks_distance[0], rtol=1e-6)
+    assert_allclose(model.record.sample.residuals, oracle.resid_deviance)
 
 
 @pytest.mark.parametrize("count", [2, 3])
@@ -77,8 +73,9 @@ def test_a_classifier_keeps_its_confusion_and_scores(count):
     for k, counts in enumerate(model.record.score_counts):
         for is_own, found in enumerate(counts):
             weights = w * ((y == k) == is_own)
+            log_odds = logit(probabilities[:, k])
             assert_allclose(
-                found, np.histogram(probabilities[:, k], 100, (0, 1), weights=weights)[0]
+                found, np.histogram(log_odds, 400, (-10, 10), weights=weights)[0], atol=1e-9
             )
 
 

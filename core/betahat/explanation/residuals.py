@@ -30,8 +30,8 @@ class Residuals:
     rows: Ints
     counts: Floats  # how many observations each stands for
     fitted: Floats  # the linear predictor, where there is `influence`
-    residuals: Floats  # deviance residuals
-    standardised: Floats
+    residuals: Floats  # Pearson's where there is `influence`, else deviance residuals
+    standardised: Floats  # deviance residuals
     influence: Influence | None
 
     def normal_scores(self) -> Floats:
@@ -83,25 +83,38 @@ def _with_influence(
     slack = np.where(rows.leverage < FULL_LEVERAGE, 1 - rows.leverage, np.nan)
     scale = np.sqrt(working.dispersion * slack)
     influence = Influence(rows.leverage, rows.pearson / scale, working.rank)
-    return Residuals(kept.rows, counts, rows.eta, rows.deviance, rows.deviance / scale, influence)
+    return Residuals(kept.rows, counts, rows.eta, rows.pearson, rows.deviance / scale, influence)
 
 
 def _copies(model: Model, kept: KeptRows) -> Floats:
     return kept.weights if model.weight_kind == "frequency" else np.ones(len(kept.rows))
 
 
-def trend(x: Floats, y: Floats, counts: Floats) -> tuple[Floats, Floats]:
-    """Local straight lines under tricube weights, at values of x from end to end."""
+def trend(x: Floats, y: Floats, counts: Floats, *, robust: bool) -> tuple[Floats, Floats]:
+    """Cleveland's lowess, at values of x from end to end. If `robust`, it discounts outliers."""
     known = np.isfinite(x + y)
     x, y, counts = x[known], y[known], counts[known]
     if len(x) < 5:
         return np.empty(0), np.empty(0)
     at = np.unique(np.quantile(x, np.linspace(0, 1, 40), method="nearest"))
     away = (x - at[:, None]) / (np.ptp(x) or 1)
-    reach = np.maximum(np.quantile(np.abs(away), _SPAN, axis=1, keepdims=True), 1e-9)
-    weights = counts * np.maximum(1 - np.abs(away / reach) ** 3, 0) ** 3
-    weights /= weights.sum(axis=1, keepdims=True)
+    reach = np.sort(np.abs(away), axis=1)[:, [int(_SPAN * len(x)) - 1]]
+    nearness = counts * np.maximum(1 - np.abs(away / np.maximum(reach, 1e-9)) ** 3, 0) ** 3
+    line = _local_lines(away, y, nearness)
+    for _ in range(3 * robust):
+        misses = np.abs(y - np.interp(x, at, line))
+        limit = 6 * np.median(misses)
+        if limit <= 1e-7 * misses.mean():
+            break
+        trust = np.maximum(1 - (misses / limit) ** 2, 1e-6) ** 2
+        line = _local_lines(away, y, nearness * trust)
+    return at, line
+
+
+def _local_lines(away: Floats, y: Floats, weights: Floats) -> Floats:
+    """For each row of weights, the least-squares line's height where `away` is 0."""
+    weights = weights / weights.sum(axis=1, keepdims=True)
     centre = (weights * away).sum(axis=1)
-    away -= centre[:, None]
-    slope = (weights * away) @ y / ((weights * away**2).sum(axis=1) + 1e-12)
-    return at, weights @ y - slope * centre
+    away = away - centre[:, None]
+    slope = (weights * away) @ y / ((weights * away**2).sum(axis=1) + 1e-9)
+    return np.asarray(weights @ y - slope * centre)

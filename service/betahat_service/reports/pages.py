@@ -8,6 +8,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from betahat.design.levels import spell
+from betahat.table import Label
 from betahat_service.reports import spelling
 
 # A saved page has no headers, so it repeats this.
@@ -19,6 +20,10 @@ POLICY = (
 
 def _typeset(value: float | None) -> str:
     return re.sub("^-", "−", spelling.number(value))
+
+
+def _text(value: Label, most: int = 120) -> str:
+    return spelling.shortened(spell(value), most)
 
 
 @cache
@@ -33,7 +38,7 @@ def _templates() -> Environment:
     templates.filters |= {
         "number": _typeset,
         "p_value": spelling.p_value,
-        "text": lambda value, most=120: spelling.shortened(spell(value), most),
+        "text": _text,
         "thousands": lambda value: f"{value:,.0f}" if value % 1 == 0 else f"{value:,.4g}",
     }
     return templates

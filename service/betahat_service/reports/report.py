@@ -21,12 +21,13 @@ from betahat_service.reports.pages import render
 from betahat_service.reports.plots.canvas import COLOURS, Plot, drawing
 from betahat_service.reports.plots.coefficients import estimates_plot, inflation_plot
 from betahat_service.reports.plots.diagnostics import diagnostic_plots
-from betahat_service.reports.plots.effects import effect_plot
+from betahat_service.reports.plots.effects import common_scale, effect_plot
 from betahat_service.reports.plots.scores import area_text, calibration_plot, roc_plot
 from betahat_service.reports.plots.tuning import path_plot, validation_plot
 from betahat_service.schemas.models import ModelSummary
+from betahat_service.schemas.specs import TYPES
 
-_MOST_EFFECTS = 9
+_MOST_EFFECTS = 15
 _MOST_WARNINGS = 12
 _DIAGNOSTIC_OF = {
     "heteroscedasticity": "scale",
@@ -46,11 +47,21 @@ def report_html(model: Model, summary: ModelSummary, address: Address) -> bytes:
             model=model,
             summary=summary,
             address=address,
-            formula=summary.formula or spelling.formula(model),
+            formula=_formula(model, summary),
+            kind=TYPES[summary.type].__doc__,
             options=spelling.chosen_options(summary),
             record=typical_record(model),
             conformal_level=CONFORMAL_LEVEL,
         )
+
+
+def _formula(model: Model, summary: ModelSummary) -> str:
+    """As it was written, unless an offset may have come from another field."""
+    return (
+        summary.formula
+        if summary.formula and not model.encoder.offsets
+        else spelling.formula(model)
+    )
 
 
 @dataclass(frozen=True)
@@ -131,10 +142,11 @@ class Report:
 
     @property
     def effect_plots(self) -> list[Plot]:
-        return [self._effect_plot(effect) for effect in self.effects]
+        scale = common_scale(self.effects, self._classes)
+        return [self._effect_plot(effect, scale) for effect in self.effects]
 
-    def _effect_plot(self, effect: Effect) -> Plot:
-        return effect_plot(self.model, effect, self._classes, with_data=self.shows_data)
+    def _effect_plot(self, effect: Effect, scale: tuple[float, float] | None = None) -> Plot:
+        return effect_plot(self.model, effect, self._classes, scale, with_data=self.shows_data)
 
     @cached_property
     def residuals(self) -> Residuals | None:
@@ -148,7 +160,7 @@ class Report:
     def tuning_plots(self) -> dict[str, Plot]:
         if (path := self.model.fit.path) is None:
             return {}
-        plots = {"validation": validation_plot(path)}
+        plots = {"validation": validation_plot(path, tables.held_out_measure(self.model))}
         if path.coefficients is not None and self.model.encoder.width:
             sizes = (path.coefficients[:, :, 1:] * self._steps).reshape(len(path.penalties), -1)
             plots["path"] = path_plot(path, self._slope_names, sizes)

@@ -14,7 +14,7 @@ from betahat.model import Model
 from betahat_service.reports.spelling import number, p_value
 from betahat_service.schemas.models import Description
 
-_MOST_COEFFICIENTS = 100
+_MOST_COEFFICIENTS = 60
 
 
 def headlines(model: Model, description: Description) -> Iterator[tuple[str, str]]:
@@ -35,12 +35,17 @@ def headlines(model: Model, description: Description) -> Iterator[tuple[str, str
         ("Theta", figures.theta),
         ("AIC", figures.aic),
         ("Effective degrees of freedom", figures.effective_df),
-        ("Held-out error", _held_out_error(model) if path else None),
+        (held_out_measure(model), _held_out_error(model) if path else None),
     ):
         if value is not None:
             yield label, number(value)
     if figures.f_p_value is not None:
         yield "p-value of the F test", p_value(figures.f_p_value)
+
+
+def held_out_measure(model: Model) -> str:
+    is_normal = model.fit.family.name == "gaussian" and not model.target.classes
+    return f"Held-out mean {'squared error' if is_normal else 'deviance'}"
 
 
 def _held_out_error(model: Model) -> float:

@@ -42,6 +42,7 @@ ROWS = rows(30, seed=0)
         ("y ~ log(b, ▶1)", "positive, and not 1"),
         ("y ~ ns(a, dff = ▶3)", '"dff" is not expected'),
         ("y ~ ns(a, ▶2.5)", "whole number from 1 to 100"),
+        ("y ~ bs(a, degree = ▶11)", "whole number from 1 to 10"),
         ("y ~ ns(a, knots = ▶7)", "numbers within"),
         ("y ~ ns(a, 3, Boundary.knots = ▶c(7, 8))", "some of the values"),
         ("y ~ poly(a, ▶b)", "whole number"),

@@ -14,8 +14,7 @@ FULL, SECOND, PREDICT = "full-8c1f2e", "second-77ab03", "predict-d45e19"
 LISTED = "https://app.example.com"
 METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 
-OPEN = {"/health", "/ready", "/v2/health/live", "/v2/health/ready"}
-DOCS = {"/docs", "/docs/oauth2-redirect", "/openapi.json"}
+OPEN = {"/health", "/ready", "/v2/health/live", "/v2/health/ready", "/docs"}
 FOR_PREDICT_KEYS = {
     ("POST", "/v1/models/{ref}/predict"),
     *(("GET", path) for path in ("/metrics", "/v2", "/v2/")),
@@ -42,11 +41,11 @@ def bearer(key):
 def test_no_route_is_open_by_accident(locked):
     """Of the application's own routes, and not only of those that the document shows."""
     paths = {route.path for route in create_app(Settings()).routes} | {"/", "/unknown"}
-    assert {"/v1/jobs/{id}/cancel", "/v2/", "/static-offline-docs"} <= paths
+    assert {"/v1/jobs/{id}/cancel", "/v2/", "/docs"} <= paths
     for path, method, key in product(sorted(paths), METHODS, (None, PREDICT, FULL)):
         url = re.sub(r"{\w+}", "x", path)
         status = locked.client.request(method, url, headers=key and bearer(key)).status_code
-        if key == FULL or path in DOCS or (method == "GET" and path in OPEN):
+        if key == FULL or path == "/openapi.json" or (method == "GET" and path in OPEN):
             expected = None
         elif key is None:
             expected = 401
@@ -70,8 +69,23 @@ def test_each_key_does_its_work_and_the_docs_need_none(locked):
     path, lower_case = f"/v1/models/{model['id']}", {"Authorization": f"bearer  {PREDICT}"}
     ok(client.post(f"{path}/predict", json={"X": [[1]]}, headers=lower_case))
     assert "only predict" in refused(client.delete(path, headers=bearer(PREDICT)), 403)
-    assets = re.findall(r'(?:src|href)="([^"]+)"', client.get("/docs").text)
-    assert [client.get(asset).status_code for asset in assets] == [200] * 3
+    assets = re.findall(r'(?:src|href)="(/[^"]+)"', client.get("/docs").text)
+    assert [client.get(asset).status_code for asset in assets] == [200] * 2
+
+
+def test_only_the_pages_take_a_key_as_a_password(locked):
+    client = locked.client
+    model = ok(client.post("/v1/models", json=line(), headers=bearer(FULL)), 201)
+    path = f"/v1/models/{model['id']}"
+    for page in ("/", f"{path}/report"):
+        assert client.get(page).headers["www-authenticate"].startswith("Basic ")
+        statuses = [client.get(page, auth=("", key)).status_code for key in (FULL, PREDICT, "x")]
+        assert statuses == [200, 403, 401]
+        refused(client.get(page, headers={"Authorization": "Basic a"}), 401)
+    report = client.get(f"{path}/report", auth=("anyone", FULL)).text
+    assert "$BETAHAT_KEY" in report
+    assert FULL not in report
+    refused(client.delete(path, auth=("", FULL)), 401)
 
 
 @pytest.mark.parametrize(

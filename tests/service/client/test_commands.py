@@ -187,3 +187,15 @@ def read_until_closed(descriptor):
         while chunk := screen.read(4096):
             shown += chunk
     return shown
+
+
+def test_report_and_export(betahat, server, tmp_path):
+    path = f"/v1/models/{fit_line(server.client, name='leaving')['id']}"
+    betahat("report", "leaving", "--output", "saved.html")
+    assert (tmp_path / "saved.html").read_text() == server.client.get(f"{path}/report").text
+    assert betahat("report", "leaving@1").stdout == (tmp_path / "saved.html").read_text()
+    assert "nobody" in betahat("report", "nobody", "-o", "saved.html", status=1).stderr
+    assert "leaving@1" in (tmp_path / "saved.html").read_text()
+
+    sql = server.client.get(f"{path}/export?dialect=sqlite&table=homes").text
+    assert betahat("export", "leaving", "--dialect", "sqlite", "--table", "homes").stdout == sql

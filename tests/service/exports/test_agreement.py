@@ -35,7 +35,7 @@ def scored(database, model, columns, name="data", types=None):
     return {name: [row[at] for row in rows] for at, name in enumerate(names) if at >= len(columns)}
 
 
-def assert_agrees(database, model, columns, name="data", *, relative=False):
+def assert_agrees(database, model, columns, name="data", *, relative=False, floor=1e-9):
     """Gives the number of unusable rows."""
     columns = listed(columns)
     found = scored(database, model, columns, name)
@@ -51,9 +51,17 @@ def assert_agrees(database, model, columns, name="data", *, relative=False):
         assert labels == [classes[at] for at in expected.classes[~unusable]]
     assert {type(cell) for cells in found.values() for cell in cells} <= {float, int, type(None)}
     values = np.array(list(found.values()), float).T.reshape(expected.values.shape)
-    floor = 1e-250 if relative else 1e-9
+    floor = 1e-250 if relative else floor
     assert_allclose(values[~unusable], expected.values[~unusable], rtol=1e-9, atol=floor)
     return unusable.sum()
+
+
+def _rounding(model):
+    """What a near-singular fit's huge terms lose as they cancel, in predict as in SQL."""
+    x = model.encoder.encode(model.record.sample.cells).x
+    return (
+        1e-14 * (np.abs(x) @ np.abs(np.nan_to_num(model.fit.coefficients.estimates[0, 1:]))).max()
+    )
 
 
 def with_gaps(columns, seed, share=0.03):
@@ -78,10 +86,10 @@ def test_random_formulas(database, seed):
         new = with_gaps(random_formulas.rows(40, number + 100, reach=1.2), number)
         new["city"][:2], new["rooms"][2], new["kind"][3] = ["Paris", " OSLO "], 7, "X"
         try:
-            assert_agrees(database, model, new)
+            assert_agrees(database, model, new, floor=max(_rounding(model), 1e-9))
         except AssertionError as error:
             raise AssertionError(formula) from error
-        fitted += 1
+        fitted += _rounding(model) <= 1e-9
     assert fitted > 15
 
 
@@ -193,11 +201,11 @@ def test_whole_numbers_are_not_divided_as_integers(database):
     assert_agrees(database, model, rows)
 
 
-@pytest.mark.parametrize("base", [2, 10])
-def test_a_logarithm_on_a_break_falls_in_the_same_band(database, base):
-    x = float(base) ** np.arange(1, 33)
-    formula = f"y ~ cut(log{base}(x), c({str(list(range(1, 34)))[1:-1]}), right = FALSE)"
-    assert_agrees(database, fit(OLS, {"x": x, "y": np.arange(32.0)}, formula=formula), {"x": x})
+@pytest.mark.parametrize(("base", "highest"), [(2, 32), (10, 22)])  # 1e23 is no double
+def test_a_logarithm_on_a_break_falls_in_the_same_band(database, base, highest):
+    x = float(base) ** np.arange(1, highest + 1)
+    formula = f"y ~ cut(log{base}(x), c({str(list(range(1, highest + 2)))[1:-1]}), right = FALSE)"
+    assert_agrees(database, fit(OLS, {"x": x, "y": np.log(x)}, formula=formula), {"x": x})
 
 
 def test_levels_of_a_computed_number(database):

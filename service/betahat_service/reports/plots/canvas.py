@@ -53,9 +53,8 @@ class Plot:
     def inline(self, place: int) -> Markup:
         """Each place in a page needs IDs of its own."""
         root = ElementTree.fromstring(self.svg)
-        root[:] = [child for child in root if child.tag.endswith("}g")] + root.findall("{*}defs")[
-            1:
-        ]
+        _global_style, *clips = root.findall("{*}defs")
+        root[:] = [*root.findall("{*}g"), *clips]
         for element in root.iter():
             element.tag = element.tag.rpartition("}")[2]
             element.attrib = dict(_attributes(element, f"p{place}"))
@@ -132,7 +131,7 @@ def log_x(axes: Axes, linear_below: float | None = None) -> None:
         axes.set_xscale("log")
     else:
         axes.set_xscale("symlog", linthresh=linear_below)
-    axes.locator_params("x", numticks=6)
+    axes.locator_params("x", numticks=5)
     axes.xaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_minor_locator(NullLocator())
 

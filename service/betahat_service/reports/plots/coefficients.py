@@ -38,8 +38,10 @@ def estimates_plot(
     if np.isfinite(table.conf_low[shown]).any():
         title = f"Estimates, with {100 * level:g}% intervals"
     caption = "A step is one level against the base, or about one standard deviation of the term."
-    if len(shown) < len(names):
+    if len(shown) < known.sum():
         caption = f"The {len(shown)} largest of {len(names):,}. {caption}"
+    elif len(shown) < len(names):
+        caption += " Those that are zero or have no such step are left out."
     return finish(axes, title, caption)
 
 

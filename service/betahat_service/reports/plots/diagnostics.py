@@ -18,6 +18,7 @@ from betahat_service.reports.plots.canvas import (
 )
 
 _STANDARDISED = "Standardised residual"
+_ROUGH = "That fails for classes and small counts, even in a good fit."
 
 
 def diagnostic_plots(model: Model, found: Residuals) -> dict[str, Plot]:
@@ -26,17 +27,19 @@ def diagnostic_plots(model: Model, found: Residuals) -> dict[str, Plot]:
     fitted = "Linear predictor" if working and working.loss.link != "identity" else "Fitted value"
     plots = {"residuals": _against_fitted(found, fitted, is_normal=is_normal)}
     if np.isfinite(found.standardised).sum() > 2:
-        plots |= {"qq": _quantiles(found, is_normal=is_normal), "scale": _scale(found, fitted)}
+        plots["qq"] = _quantiles(found, is_normal=is_normal)
+        plots["scale"] = _scale(found, fitted, is_normal=is_normal)
     if found.influence:
         plots["leverage"] = _leverage(found, found.influence)
     return plots
 
 
 def _against_fitted(found: Residuals, fitted: str, *, is_normal: bool) -> Plot:
-    axes = new_axes(fitted, "Residual" if is_normal else "Deviance residual")
+    kind = "Pearson residual" if found.influence else "Deviance residual"
+    axes = new_axes(fitted, "Residual" if is_normal else kind)
     axes.axhline(0, color=FAINT, linewidth=0.8, linestyle="--")
     _rows(axes, found, found.fitted, found.residuals, found.residuals)
-    axes.plot(*trend(found.fitted, found.residuals, found.counts), color=ACCENT)
+    axes.plot(*trend(found.fitted, found.residuals, found.counts, robust=is_normal), color=ACCENT)
     return finish(
         axes, "Residuals against fitted", "A bend in the line is a shape that was missed."
     )
@@ -51,17 +54,16 @@ def _quantiles(found: Residuals, *, is_normal: bool) -> Plot:
     guide(axes, *((end, float(line(end))) for end in (scores[known].min(), scores[known].max())))
     _rows(axes, found, scores, found.standardised, found.standardised)
     caption = "Normal residuals follow the line."
-    if not is_normal:
-        caption = "Only a rough guide here: counts and classes do not give normal residuals."
-    return finish(axes, "Normal Q-Q", caption)
+    return finish(axes, "Normal Q-Q", caption if is_normal else f"{caption} {_ROUGH}")
 
 
-def _scale(found: Residuals, fitted: str) -> Plot:
+def _scale(found: Residuals, fitted: str, *, is_normal: bool) -> Plot:
     axes, sizes = new_axes(fitted, "√|Standardised residual|"), np.sqrt(np.abs(found.standardised))
     _rows(axes, found, found.fitted, sizes, sizes)
-    axes.plot(*trend(found.fitted, sizes, found.counts), color=ACCENT)
+    axes.plot(*trend(found.fitted, sizes, found.counts, robust=is_normal), color=ACCENT)
     axes.set_ylim(bottom=0)
-    return finish(axes, "Scale-location", "A level line means that the spread is as assumed.")
+    caption = "A level line means that the spread is as assumed."
+    return finish(axes, "Scale-location", caption if is_normal else f"{caption} {_ROUGH}")
 
 
 def _leverage(found: Residuals, influence: Influence) -> Plot:

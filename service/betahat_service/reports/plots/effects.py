@@ -22,7 +22,26 @@ from betahat_service.reports.plots.canvas import (
 )
 
 
-def effect_plot(model: Model, effect: Effect, classes: Sequence[int], *, with_data: bool) -> Plot:
+def common_scale(effects: Sequence[Effect], classes: Sequence[int]) -> tuple[float, float] | None:
+    """One for all the plots, so that a small effect looks small. It cuts off a very wide band."""
+    if len(effects) < 2:
+        return None
+    figures = np.concatenate([_figures(effect) for effect in effects], axis=1)[..., classes or [0]]
+    low, high = np.nanmin(figures[0]), np.nanmax(figures[0])
+    span = high - low
+    low, high = np.clip([np.nanmin(figures), np.nanmax(figures)], low - span, high + span)
+    margin = (high - low) / 20
+    return (low - margin, high + margin) if margin > 1e-9 * abs(high) else None
+
+
+def effect_plot(
+    model: Model,
+    effect: Effect,
+    classes: Sequence[int],
+    scale: tuple[float, float] | None,
+    *,
+    with_data: bool,
+) -> Plot:
     """`classes` are those to draw."""
     name, labels = model.encoder.inputs.names[effect.position], model.target.classes or ()
     outcome = model.target.label
@@ -34,9 +53,10 @@ def effect_plot(model: Model, effect: Effect, classes: Sequence[int], *, with_da
     if with_data:
         _data(axes, model, effect)
 
-    low, high = effect.band[1:] if effect.band else (effect.predicted, effect.predicted)
-    figures = np.array([effect.predicted, low, high]).reshape(3, len(effect.values), -1)
-    figures[~np.isfinite(figures)] = np.nan
+    if scale:
+        (axes.set_xlim if effect.levels else axes.set_ylim)(scale)
+
+    figures = _figures(effect)
     for place, column in enumerate(classes or [0]):
         if effect.levels:
             shift = (place - (len(classes) - 1) / 2) * 0.6 / len(classes) if classes else 0
@@ -57,6 +77,13 @@ def effect_plot(model: Model, effect: Effect, classes: Sequence[int], *, with_da
         legend(axes, [spell(labels[position]) for position in classes])
     is_cut = effect.n_levels > len(effect.values)
     return finish(axes, name, f"{len(effect.values)} of its {effect.n_levels:,} levels." * is_cut)
+
+
+def _figures(effect: Effect) -> Floats:
+    """The prediction and its band's two ends, by value and class."""
+    low, high = effect.band[1:] if effect.band else (effect.predicted, effect.predicted)
+    figures = np.array([effect.predicted, low, high]).reshape(3, len(effect.values), -1)
+    return np.where(np.isfinite(figures), figures, np.nan)
 
 
 def _curve(axes: Axes, x: Floats, figures: Floats, colour: str) -> None:

@@ -26,8 +26,8 @@ _MOST_LINES = 40
 _MOST_PENALTIES = 120
 
 
-def validation_plot(path: Path) -> Plot:
-    axes, at = _by_penalty(path, "Held-out error"), _thinned(path)
+def validation_plot(path: Path, measure: str) -> Plot:
+    axes, at = _by_penalty(path, measure), _thinned(path)
     errors = np.where(np.isfinite(path.cv_error), path.cv_error, np.nan)[at]
     penalties, reach = path.penalties[at], path.cv_std_error[at]
     axes.fill_between(penalties, errors - reach, errors + reach, color=BLUE, alpha=0.16, lw=0)

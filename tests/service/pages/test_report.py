@@ -1,0 +1,188 @@
+"""The HTML report, from a real server."""
+
+import json
+import re
+import subprocess
+
+import numpy as np
+import pytest
+
+from tests.contract.cases import EVERY, FORMULA
+from tests.fitting import named
+from tests.server import ok, refused
+from tests.service.pages.document import TEXTS, Page, fit_awkward_text, fit_columns
+from tests.simulated import draw, draw_classes
+
+OLS = {"type": "ols"}
+DIAGNOSTICS = [
+    "Residuals against fitted",
+    "Normal Q-Q",
+    "Scale-location",
+    "Leverage and Cook's distance",
+]
+# Anscombe (1973), Graphs in Statistical Analysis
+X = [10, 8, 13, 9, 11, 14, 6, 4, 12, 7, 5]
+ANSCOMBE = [
+    (X, [8.04, 6.95, 7.58, 8.81, 8.33, 9.96, 7.24, 4.26, 10.84, 4.82, 5.68], []),
+    (
+        X,
+        [9.14, 8.14, 8.74, 8.77, 9.26, 8.1, 6.13, 3.1, 9.13, 7.26, 4.74],
+        ["Nonlinearity", DIAGNOSTICS[0]],
+    ),
+    (
+        X,
+        [7.46, 6.77, 12.74, 7.11, 7.81, 8.84, 6.08, 5.39, 8.15, 6.42, 5.73],
+        ["Outlier", DIAGNOSTICS[0]],
+    ),
+    (
+        [8] * 7 + [19] + [8] * 3,
+        [6.58, 5.76, 7.71, 8.84, 8.47, 7.04, 5.25, 12.5, 5.56, 7.91, 6.89],
+        ["High leverage", DIAGNOSTICS[3]],
+    ),
+]
+
+
+def read(client, model):
+    """Checks what holds of every report."""
+    response = client.get(f"/v1/models/{model}/report")
+    page = Page(response)
+    assert response.headers["content-type"] == "text/html; charset=utf-8"
+    assert response.headers["content-security-policy"].startswith("default-src 'none'")
+    assert page.attributes("meta", "content")[0].startswith("default-src 'none'")
+    assert page.size < 1_000_000
+    assert not {tag for tag, _ in page.elements} & {"script", "img", "image", "iframe"}
+    ids = [found["id"] for _, found in page.elements if "id" in found]
+    assert len(ids) == len(set(ids))
+    assert set(re.findall(r'(?:url\(|href=")#(\w+)', response.text)) <= set(ids)
+    assert not re.search(r"\b(nan|inf|None)\b", page.prose())
+    return page
+
+
+def report(client, spec, columns, **fields):
+    return read(client, fit_columns(client, spec, columns, **fields))
+
+
+def run_command(page):
+    [command] = page.texts("pre")
+    shell = ["sh", "-c", command.replace("curl", "curl --noproxy '*'", 1)]
+    return json.loads(subprocess.run(shell, capture_output=True, check=True).stdout)
+
+
+@pytest.mark.parametrize("case", EVERY)
+def test_every_model_gets_the_parts_that_apply(client, case):
+    model = fit_columns(client, case.spec, case.rows(), formula=FORMULA)
+    page, stored = read(client, model), ok(client.get(f"/v1/models/{model}"))
+    assert sorted(page.texts("#effects", "h3")) == ["a", "b", "c", "city", "flag"]
+    assert bool(page.texts("#coefficients")) == bool(stored["coefficients"])
+    is_tuned = bool(stored["penalty"] and stored["penalty"]["tuned"])
+    assert ("Validation curve" in page.texts("#tuning", "h3")) == is_tuned
+    assert ("Coefficient path" in page.texts("h3")) == (is_tuned and bool(stored["coefficients"]))
+    about_classes = [
+        f"{plot}, on the training rows" for plot in ("ROC curve", "Calibration", "Confusion matrix")
+    ]
+    assert page.texts("#classes", "h3") == about_classes * bool(case.n_classes)
+    if not case.n_classes:
+        assert page.texts("#diagnostics", "h3")[:3] == DIAGNOSTICS[:3]
+
+
+@pytest.mark.parametrize(("x", "y", "warned"), ANSCOMBE)
+def test_each_warning_stands_beside_its_plot(client, x, y, warned):
+    page = report(client, OLS, {"x": x, "y": y})
+    assert page.texts("#warnings", "h3") == warned
+    assert page.texts("#diagnostics", "h3") == DIAGNOSTICS
+    assert "The dots are training rows" in page.prose("#effects")
+
+
+def test_the_figures_are_the_models(client):
+    model = fit_columns(client, OLS, draw(), formula="y ~ x1 + x2 + g")
+    page, stored = read(client, model), ok(client.get(f"/v1/models/{model}"))
+    cells = np.reshape(page.texts("#coefficients", "td"), (-1, 5))
+    for (term, *figures), own in zip(cells, stored["coefficients"], strict=True):
+        shown = " ".join(figures[:3]).replace("−", "-").replace(" to ", " ").split()
+        expected = [own[key] for key in ("estimate", "std_error", "conf_low", "conf_high")]
+        assert (term, list(map(float, shown))) == (own["term"], pytest.approx(expected, rel=1e-3))
+    assert float(page.texts("dd")[0]) == pytest.approx(stored["statistics"]["r_squared"], rel=1e-3)
+
+
+def test_an_exposure_shows_in_the_formula(client):
+    spec, rows = {"type": "glm", "family": "poisson"}, draw("poisson", "log")
+    page = report(client, spec, rows, formula="y ~ x1", exposure="w")
+    assert page.texts("header", "code") == ["y ~ x1 + offset(log(w))"]
+    assert len(run_command(page)["predictions"]) == 1
+
+
+@pytest.mark.parametrize(
+    "spec", [{"type": "logistic"}, {"type": "logistic", "penalties": [0.1, 0.01]}]
+)
+def test_users_text_stays_text_and_the_command_runs(client, spec):
+    page = read(client, fit_awkward_text(client, spec))
+    assert set(page.texts("#effects", "text")) >= set(TEXTS)
+    assert set(page.texts("#classes", "th")) >= set(TEXTS[:4])
+    assert f"{TEXTS[0]}: {TEXTS[-1]}" in page.texts("header")
+    assert run_command(page)["predictions"][0] in TEXTS
+
+
+def test_hundreds_of_terms_give_the_largest(client):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(700, 300))
+    page = report(
+        client, OLS, named(x * np.geomspace(1, 1e6, 300), y=x[:, -1] + rng.normal(size=700))
+    )
+    assert "the 60 largest of 301" in page.prose("#coefficients")
+    assert "The 25 largest of 300" in page.prose("#coefficients")
+    assert "the 15 of 300 inputs" in page.prose("#effects")
+    assert "x300" in page.texts("#coefficients", "td")
+    assert page.texts("#effects", "h3")[0] == "x300"
+
+
+def test_many_rows_and_warnings_stay_within_the_size(client):
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(size=(20_000, 16))
+    page = report(client, OLS, named(x, y=x[:, 0] ** 2 * rng.lognormal(size=20_000)))
+    assert len(page.texts("#warnings", "figure", "h3")) >= 3
+    assert "of the 20,000 rows" in page.prose("#diagnostics")
+
+
+def test_many_classes_and_levels_stay_within_the_size(client):
+    rng = np.random.default_rng(0)
+    rows = named(rng.normal(size=(2000, 15)), g=rng.integers(0, 30, 2000), y=np.arange(2000) % 20)
+    page = report(client, {"type": "lda"}, rows, categorical=["g"])
+    assert "the 6 commonest of 20 classes" in page.prose("#classes")
+
+
+def test_a_model_without_a_sample_says_so(client):
+    page = report(
+        client, {"type": "logistic"}, draw_classes(2), formula="y ~ x1", keep_sample=False
+    )
+    assert "no rows to plot" in page.prose("#diagnostics")
+    assert "The dots" not in page.prose()
+    assert len(page.texts("#classes", "h3")) == 3
+
+
+@pytest.mark.parametrize(
+    ("spec", "columns", "formula"),
+    [
+        (OLS, {"y": [1, 2, 4]}, "y ~ 1"),
+        (OLS, {"x": [1, 2], "y": [1, 3]}, "y ~ x"),
+        (OLS, {"x": [1, 2, 3, 4, 5, 6], "y": [7] * 6}, "y ~ x"),
+        (OLS, {"x": [1] * 6, "y": [1, 2, 3, 4, 5, 6]}, "y ~ x"),
+        (OLS, {"x": [1e-100, 2e-100, 4e-100], "y": [1e100, 3e100, 4e100]}, "y ~ 0 + x"),
+        (OLS, {"x": [-2, -1, 1, 2, 3], "y": [1, 2, 3, 4, 6]}, "y ~ I(1 / x) + I(2 / x)"),
+        ({"type": "logistic"}, {"x": [1, 2, 3, 4], "y": [0, 0, 1, 1]}, "y ~ x"),
+        ({"type": "logistic"}, {"y": [0, 1, 2, 2]}, "y ~ 1"),
+        (
+            {"type": "lasso", "penalty": 9},
+            {"x": [1, 2, 3], "z": [1, 0, 0], "y": [1, 3, 2]},
+            "y ~ .",
+        ),
+    ],
+)
+def test_a_degenerate_fit_still_has_a_report(client, spec, columns, formula):
+    assert (
+        f"Fitted to {len(columns['y'])} rows"
+        in report(client, spec, columns, formula=formula).prose()
+    )
+
+
+def test_an_unknown_model_is_a_problem(client):
+    assert "nobody" in refused(client.get("/v1/models/nobody/report"), 404)
