@@ -8,7 +8,7 @@ import numpy as np
 from betahat import progress
 from betahat.arrays import Floats
 from betahat.batch import Batch
-from betahat.blocks import Blocks, mapped, total
+from betahat.blocks import Blocks, total
 from betahat.design.design import Design
 from betahat.design.encoder import Encoder
 from betahat.design.learning import learn_design
@@ -22,7 +22,6 @@ from betahat.record import Fitted, Record, fitted_rows, record
 from betahat.results import Fit, Statistics
 from betahat.selection.conformal import Conformal
 from betahat.selection.folds import make_folds
-from betahat.solvers.moments import Spread
 from betahat.state import stored
 from betahat.table import Table
 
@@ -38,6 +37,7 @@ class Model:
     record: Record
     conformal: Conformal | None
     n_rows: int
+    n_observations: float  # the rows, each counted by its frequency weight
     n_dropped: int
     missing: MissingPolicy
     weights: str | None
@@ -85,6 +85,7 @@ def train(
         kept,
         intervals,
         design.size.rows,
+        design.size.observations,
         learned.n_dropped,
         roles.missing,
         learned.weights,
@@ -117,7 +118,7 @@ def _goodness(design: Design, fit: Fit, fitted: Blocks[Fitted]) -> Statistics:
         )
     if design.classes or "null_deviance" in fit.statistics or fit.family.name != "gaussian":
         return Statistics(deviance=deviance)
-    spread = Spread.of(mapped(design.batches, lambda batch: replace(batch, x=batch.x[:, :0])))
-    squares = spread.deviation[0] ** 2 + (0 if design.intercept else spread.mean[0] ** 2)
+    spread = design.spread
+    squares = spread.deviation[-1] ** 2 + (0 if design.intercept else spread.mean[-1] ** 2)
     null = spread.weight * squares
     return Statistics(r_squared=1 - deviance / null, deviance=deviance, null_deviance=null)

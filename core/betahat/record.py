@@ -3,7 +3,7 @@
 Its size is bounded, however many rows there were.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit, logit
@@ -39,6 +39,7 @@ class KeptRows:
 @stored("record")
 class Record:
     residual_quartiles: Floats  # with the extremes: five values
+    deviations: Floats  # of the design columns
     sample: KeptRows | None  # uniform over the rows
     extremes: KeptRows | None  # apart, because they would bias the sample
     confusion: Floats | None = None
@@ -78,11 +79,12 @@ def record(design: Design, fit: Fit, fitted: Blocks[Fitted], *, keep_sample: boo
         count = min(_SAMPLE_ROWS, max(_SAMPLE_CELLS // max(width, 1), 10))
         _, drawn = top(fitted, lambda b: (uniform(b.batch.rows, 0), b.batch.rows), count)
         sample, extremes = _keep(fitted, drawn), _keep(fitted, _extreme(fit, fitted))
+    kept = Record(quartiles, design.spread.deviation[:-1], sample, extremes)
     if not design.classes:
-        return Record(quartiles, sample, extremes)
+        return kept
     scored = mapped(fitted, lambda block: block.scored)
-    confusion = confusion_matrix(scored, fit.decision)
-    return Record(quartiles, sample, extremes, confusion, total(scored, _score_counts)[0])
+    confusion, (counts,) = confusion_matrix(scored, fit.decision), total(scored, _score_counts)
+    return replace(kept, confusion=confusion, score_counts=counts)
 
 
 def _extreme(fit: Fit, fitted: Blocks[Fitted]) -> Ints:

@@ -118,13 +118,11 @@ def test_a_band_without_standard_errors_holds_the_rows_that_it_claims(spec, fiel
     )
 
 
-@pytest.mark.parametrize("keep_sample", [True, False])
-def test_sizes_and_ranks_do_not_depend_on_units(keep_sample):
+def test_ranks_do_not_depend_on_units():
     x = np.random.default_rng(0).uniform(size=(500, 3))
     rows = named(x * [1e-6, 1e6, 1], y=x @ [1, 3, 2] + np.cos(np.arange(500)) / 100)
-    model = fit(OLS, rows, keep_sample=keep_sample)
+    model = fit(OLS, rows)
     assert Effects(model).ranked([0, 1, 2]) == [1, 2, 0]
-    assert_allclose(column_steps(model), x.std(axis=0) * [1e-6, 1e6, 1], rtol=0.05)
 
 
 @pytest.mark.parametrize(
@@ -140,3 +138,36 @@ def test_the_roc_curve_and_calibration(n, count, error):
         assert scores.area() == pytest.approx(area, abs=error)
         overall = np.average([p, is_own], axis=1, weights=table["w"])
         assert_allclose(np.ravel(scores.calibration(1)), overall, atol=error)
+
+
+@pytest.mark.parametrize("keep_sample", [True, False])
+def test_a_rare_or_skewed_column_has_its_true_step(keep_sample):
+    rng = np.random.default_rng(0)
+    x = np.column_stack([np.arange(20_000) < 3, rng.lognormal(0, 2, 20_000)])
+    model = fit(OLS, named(x, y=rng.normal(size=20_000)), keep_sample=keep_sample)
+    assert_allclose(column_steps(model), x.std(axis=0))
+
+
+def test_a_rare_level_that_matters_is_ranked_and_shown():
+    rng = np.random.default_rng(0)
+    g, x = np.append(np.arange(400) % 30, [30, 30]), rng.normal(size=402)
+    rows = {"x": x, "g": g, "y": x + 50 * (g == 30) + rng.normal(size=402)}
+    effects = Effects(fit(OLS, rows, categorical=["g"]))
+    assert effects.ranked([0, 1]) == [1, 0]
+    assert "30" in effects.of(1).levels
+
+
+def test_an_input_without_any_effect_is_not_ranked():
+    x = np.random.default_rng(0).normal(size=(100, 2))
+    assert Effects(fit({"type": "lasso", "penalty": 0.5}, named(x, y=x[:, 1]))).ranked([0, 1]) == [
+        1
+    ]
+
+
+def test_the_typical_row_is_not_in_an_empty_band():
+    age = np.append(np.arange(10), 70 + np.arange(10))
+    rows = {"age": age, "z": np.cos(age), "y": np.sin(age)}
+    effects = Effects(fit(OLS, rows, formula="y ~ cut(age, c(-1, 18, 65, 100)) + z"))
+    assert np.isfinite(effects.of(1).predicted).all()
+    by_age = effects.of(0)
+    assert (np.isnan(by_age.predicted) == ((by_age.values > 18) & (by_age.values <= 65))).all()

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from betahat.design.encoder import INTERCEPT, Encoder
 from betahat.design.target import Target
 from betahat.errors import DataError, quote_some
 from betahat.limits import Limits
+from betahat.moments import Spread
 from betahat.table import Label
 
 
@@ -32,6 +34,10 @@ class Design:
     @property
     def classes(self) -> tuple[Label, ...]:
         return self.target.classes or ()
+
+    @cached_property
+    def spread(self) -> Spread:
+        return Spread.of(self.batches)
 
     def df_residual(self, rank: int) -> float:
         """Only frequency weights below 1 can make it negative."""

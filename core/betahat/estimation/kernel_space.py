@@ -12,9 +12,9 @@ from betahat.blocks import top
 from betahat.design.design import Design
 from betahat.draws import LANDMARKS, uniform
 from betahat.kernels import Kernel, KernelFeatures, KernelName
+from betahat.moments import Spread
 from betahat.penalties import Penalisation
 from betahat.selection.validation import P, Setting
-from betahat.solvers.moments import Spread
 
 _FLOATS_PER_PAIR = 12  # of landmarks: their moments, eigenvectors and the like
 

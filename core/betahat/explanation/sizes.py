@@ -4,20 +4,17 @@ import numpy as np
 
 from betahat.arrays import Floats, Ints
 from betahat.design.variables import Factor
-from betahat.explanation.typical import like_training
 from betahat.model import Model
 
 
 def column_steps(model: Model) -> Floats:
     """An ordinary change in each design column: 1 for a level, else a standard deviation."""
     encoder = model.encoder
-    x = encoder.encode(like_training(model)).x
-    steps = np.ma.masked_invalid(x).std(axis=0).filled(0)
-    steps[steps == 0] = np.nan  # too rare to be seen in those rows
+    steps = model.record.deviations.copy()
     for term, span in zip(encoder.terms, encoder.spans, strict=True):
         if all(isinstance(encoder.parts[index].variable, Factor) for index in term.parts):
             steps[span] = 1
-    return np.asarray(steps)
+    return steps
 
 
 def largest(sizes: Floats, count: int) -> Ints:

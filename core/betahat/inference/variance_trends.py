@@ -11,7 +11,7 @@ from betahat.blocks import Blocks, mapped, total
 from betahat.inference.coefficients import Test
 from betahat.inference.influence import FULL_LEVERAGE, WorkingRows
 from betahat.inference.powers import Powers
-from betahat.solvers.moments import Moments
+from betahat.moments import Moments
 from betahat.solvers.triangle import Triangle
 
 

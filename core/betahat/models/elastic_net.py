@@ -11,12 +11,12 @@ from betahat.estimation.penalised import shrink
 from betahat.families import Gaussian
 from betahat.inference.coefficients import Coefficients
 from betahat.losses import GlmLoss
+from betahat.moments import Moments
 from betahat.penalties import Habits, Penalisation
 from betahat.predictors import Linear
 from betahat.results import Fit
 from betahat.selection.validation import Setting
 from betahat.solvers.elastic_net import ElasticNetProblem
-from betahat.solvers.moments import Moments
 from betahat.solvers.penalised import Problem
 from betahat.solvers.ridge import RidgeProblem
 
@@ -44,7 +44,7 @@ class ElasticNet:
         )
 
     def fit(self, design: Design) -> Fit:
-        settings = [self._setting(design, ratio) for ratio in self.penalisation.l1_ratios]
+        settings = [self.setting(design, ratio) for ratio in self.penalisation.l1_ratios]
         shrunk = shrink(design, settings, GlmLoss(Gaussian(), "identity"))
         # glmnet divides y by its root mean square about the intercept, or about 0 without one.
         spread, same = shrunk.problem.spread, shrunk.equivalents
@@ -53,7 +53,7 @@ class ElasticNet:
         fit = shrunk.fit(Linear(shrunk.coefficients[0]), glmnet, self._sklearn(same))
         return replace(fit, coefficients=Coefficients(shrunk.coefficients, design.intercept))
 
-    def _setting(self, whole: Design, l1_ratio: float) -> Setting[Problem]:
+    def setting(self, whole: Design, l1_ratio: float) -> Setting[Problem]:
         wide = whole.width > whole.size.rows
         options = {"intercept": whole.intercept, "standardize": self.penalisation.standardize}
 

@@ -8,10 +8,10 @@ from betahat.estimation.classes import Classes, Labelling, outputs_of
 from betahat.estimation.kernel_space import KernelSpace, anchored_at
 from betahat.estimation.penalised import shrink
 from betahat.kernels import Kernel
+from betahat.moments import Spread
 from betahat.penalties import Habits, Penalisation
 from betahat.predictors import KernelMachine
 from betahat.results import Fit
-from betahat.solvers.moments import Spread
 from betahat.solvers.nystrom import Nystrom, NystromProblem
 from betahat.solvers.penalised_glm import GlmProblem
 

@@ -12,11 +12,11 @@ from betahat.estimation.penalised import shrink
 from betahat.families import Gaussian
 from betahat.kernels import Kernel
 from betahat.losses import GlmLoss
+from betahat.moments import Spread
 from betahat.penalties import Habits, Penalisation
 from betahat.predictors import KernelMachine, Linear
 from betahat.results import Fit
 from betahat.solvers.kernel_system import KernelRidgeProblem
-from betahat.solvers.moments import Spread
 from betahat.solvers.nystrom import Nystrom, NystromProblem
 from betahat.solvers.ridge import RidgeProblem
 

@@ -14,9 +14,9 @@ from betahat.batch import Batch, affine
 from betahat.blocks import Blocks, mapped, total
 from betahat.design.design import Design
 from betahat.losses import Loss
+from betahat.moments import Moments
 from betahat.penalties import Penalisation, Strength
 from betahat.selection.folds import Folds
-from betahat.solvers.moments import Moments
 from betahat.solvers.penalised import LeavesOneOut, Problem, Solution
 
 P = TypeVar("P", bound=Problem)

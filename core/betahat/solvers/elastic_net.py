@@ -9,9 +9,9 @@ from betahat import progress
 from betahat.arrays import Floats
 from betahat.batch import Batches
 from betahat.limits import Limits
+from betahat.moments import Moments, Spread
 from betahat.penalties import Strength
 from betahat.solvers.curvature import Curvature, GramCurvature, RowCurvature
-from betahat.solvers.moments import Moments, Spread
 from betahat.solvers.penalised import (
     OnDesignColumns,
     Range,

@@ -18,8 +18,8 @@ from betahat.batch import Batch, Batches
 from betahat.blocks import Blocks, mapped, spans
 from betahat.errors import DataError, OptionError
 from betahat.kernels import Kernel, KernelFeatures
+from betahat.moments import Spread
 from betahat.penalties import Strength
-from betahat.solvers.moments import Spread
 from betahat.solvers.penalised import Range, Solution, l2_range
 
 _PANEL_ROWS = 256

@@ -15,9 +15,9 @@ from betahat.arrays import Floats
 from betahat.batch import Batch, Batches
 from betahat.blocks import Blocks, block_rows
 from betahat.kernels import KernelFeatures
+from betahat.moments import Moments, Spread
 from betahat.penalties import Strength
 from betahat.solvers.kernel_system import eigen, kernel_matrix
-from betahat.solvers.moments import Moments, Spread
 from betahat.solvers.penalised import LeavesOneOut, Problem, Range, Solution
 
 _ROUNDING = 1e-13  # of the largest eigenvalue

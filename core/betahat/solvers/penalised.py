@@ -10,8 +10,8 @@ from scipy.linalg import eigvalsh
 from betahat.arrays import Floats
 from betahat.batch import Batch, Batches
 from betahat.blocks import Blocks
+from betahat.moments import Spread
 from betahat.penalties import Strength
-from betahat.solvers.moments import Spread
 from betahat.solvers.newton import Optimum
 
 

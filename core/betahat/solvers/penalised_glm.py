@@ -11,9 +11,9 @@ from betahat.batch import Batches, Size, with_ones
 from betahat.blocks import gather, mapped, total
 from betahat.limits import Limits
 from betahat.losses import GlmLoss, Loss
+from betahat.moments import Spread
 from betahat.penalties import Strength
 from betahat.solvers import newton
-from betahat.solvers.moments import Spread
 from betahat.solvers.newton import Objective, Optimum, Point
 from betahat.solvers.penalised import (
     OnDesignColumns,

@@ -13,8 +13,8 @@ from scipy.linalg import eigh
 from betahat.arrays import Floats
 from betahat.batch import Batch, Batches
 from betahat.blocks import Blocks, gather, mapped
+from betahat.moments import Moments, Spread
 from betahat.penalties import Strength
-from betahat.solvers.moments import Moments, Spread
 from betahat.solvers.penalised import OnDesignColumns, Range, Solution, evenness, l2_range
 from betahat.solvers.scaling import Scaling
 from betahat.solvers.spectrum import spectrum

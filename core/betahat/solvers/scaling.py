@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.arrays import Floats
+from betahat.moments import Spread
 from betahat.penalties import Strength
-from betahat.solvers.moments import Spread
 from betahat.solvers.quadratic import Penalty
 
 

@@ -7,7 +7,7 @@ from scipy.linalg import LinAlgError, cholesky, qr, solve_triangular, svdvals
 
 from betahat.arrays import Bools, Floats
 from betahat.batch import Batch, Batches
-from betahat.solvers.moments import Moments
+from betahat.moments import Moments
 
 WELL_CONDITIONED = 1e2  # the Gram route loses the square of this: four digits
 # On unit-length columns, exact collinearity leaves under 2e-14 and NIST's Filip has 1e-9.

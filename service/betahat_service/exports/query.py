@@ -24,12 +24,15 @@ class Query:
         self._aliases = {"own"}
 
     def column(self, name: str) -> Sql:
-        if (rival := self._columns.setdefault(self.dialect.identity(name), name)) != name:
+        self._claim(self._columns, name)
+        return Sql(f"data.{self.dialect.name(name)}")
+
+    def _claim(self, taken: dict[bytes, str], name: str) -> None:
+        if (rival := taken.setdefault(self.dialect.identity(name), name)) != name:
             raise UnavailableError(
                 f"{self.dialect.title} cannot tell the columns {quote(rival)} and {quote(name)} "
-                "apart. Rename one, and fit again."
+                "apart. Rename a column or class, and fit again."
             )
-        return Sql(f"data.{self.dialect.name(name)}")
 
     def named(self, label: str, value: Sql) -> Sql:
         """The value is then computed once a row, however often it is used."""
@@ -56,6 +59,9 @@ class Query:
 
     def select(self, outputs: Mapping[str, Sql], remark: str) -> str:
         """The table's own columns, then `outputs`. The remark must be our own text."""
+        taken: dict[bytes, str] = {}
+        for name in outputs:
+            self._claim(taken, name)
         added = [f"{indented(v.text)} AS {self.dialect.name(name)}" for name, v in outputs.items()]
         source = ".".join(map(self.dialect.name, self._table)) + " AS data"
         layouts = {"lateral": self._lateral, "struct": self._struct, "join": self._join}

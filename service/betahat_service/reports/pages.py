@@ -1,6 +1,5 @@
 """What the HTML pages share: their templates, and the policy that keeps them inert."""
 
-import re
 from functools import cache
 from itertools import count
 from typing import Any
@@ -18,10 +17,6 @@ POLICY = (
 )
 
 
-def _typeset(value: float | None) -> str:
-    return re.sub("^-", "−", spelling.number(value))
-
-
 def _text(value: Label, most: int = 120) -> str:
     return spelling.shortened(spell(value), most)
 
@@ -36,7 +31,7 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     templates.filters |= {
-        "number": _typeset,
+        "number": spelling.signed,
         "p_value": spelling.p_value,
         "text": _text,
         "thousands": lambda value: f"{value:,.0f}" if value % 1 == 0 else f"{value:,.4g}",

@@ -9,7 +9,7 @@ from betahat.arrays import Floats
 from betahat.design.levels import spell
 from betahat.explanation.bands import CONFORMAL_LEVEL
 from betahat.explanation.effects import Effect, Effects
-from betahat.explanation.residuals import Residuals, residuals
+from betahat.explanation.residuals import Residuals, kept_rows, residuals
 from betahat.explanation.scores import Scores
 from betahat.explanation.sizes import column_steps
 from betahat.inference.coefficients import Columns
@@ -112,6 +112,8 @@ class Report:
             return None
         table = Columns(*(column[:, 1:].ravel() for column in found.table()))
         steps = np.tile(self._steps, len(found.estimates))
+        if np.isfinite(table.std_error).any():  # an estimate that ran off would dwarf the rest
+            steps[np.isnan(table.std_error)] = np.nan
         return estimates_plot(self._slope_names, table, steps, found.level)
 
     @cached_property
@@ -134,19 +136,37 @@ class Report:
     def n_features(self) -> int:
         return len(self._effects.features)
 
+    @cached_property
+    def data(self) -> tuple[Floats, Floats] | None:
+        """The kept rows' input and target, where nothing else moves them. None is imputed."""
+        inputs, found = self.model.encoder.inputs, kept_rows(self.model)
+        if found is None or len(inputs.names) != 1 or len(self._classes) > 1:
+            return None
+        x, y = found[0].cells[:, 0], found[0].y
+        real = (x != inputs.typical[0]) | inputs.categorical[0] | (not self.n_imputed)
+        return x[real], (1.0 * (y == self._classes[0]) if self._classes else y)[real]
+
     @property
-    def shows_data(self) -> bool:
-        """Only where nothing else moves the rows."""
-        is_alone = len(self.model.encoder.inputs.names) == 1
-        return is_alone and self.model.record.sample is not None and len(self._classes) < 2
+    def n_imputed(self) -> int:
+        inputs, imputes = self.model.encoder.inputs, self.model.missing == "impute"
+        return int(inputs.n_missing[np.isfinite(inputs.typical)].sum()) * imputes
+
+    @property
+    def held_offsets(self) -> dict[str, float]:
+        """The inputs that only an offset reads, at the values that the effects are for."""
+        effects, names = self._effects, self.model.encoder.inputs.names
+        held = sorted(set(range(len(names))).difference(effects.features))
+        return {names[position]: effects.typical[position] for position in held}
 
     @property
     def effect_plots(self) -> list[Plot]:
-        scale = common_scale(self.effects, self._classes)
+        scale = common_scale(
+            self.effects, self._classes, self.data[1] if self.data else np.empty(0)
+        )
         return [self._effect_plot(effect, scale) for effect in self.effects]
 
     def _effect_plot(self, effect: Effect, scale: tuple[float, float] | None = None) -> Plot:
-        return effect_plot(self.model, effect, self._classes, scale, with_data=self.shows_data)
+        return effect_plot(self.model, effect, self._classes, scale, self.data)
 
     @cached_property
     def residuals(self) -> Residuals | None:
@@ -168,7 +188,7 @@ class Report:
 
     @property
     def score_plots(self) -> list[Plot]:
-        return [roc_plot(self._scores), calibration_plot(self._scores, self.model.n_rows)]
+        return [roc_plot(self._scores), calibration_plot(self._scores, self.model.n_observations)]
 
     @property
     def confusion_classes(self) -> list[int]:

@@ -1,7 +1,12 @@
 """How the summary and the report write numbers, users' text and what was fitted."""
 
+import re
+from collections.abc import Sequence
+from itertools import takewhile
 from math import isfinite
+from operator import eq
 from typing import Any
+from unicodedata import east_asian_width
 
 from betahat.model import Model
 from betahat_service.schemas.models import Description
@@ -22,10 +27,35 @@ def shortened(text: str, most: int) -> str:
     return printable(text)
 
 
+def labels(names: Sequence[str], width: int) -> list[str]:
+    """Each about so many letters wide. Those that would then look alike show where they differ."""
+
+    def narrowed(text: str) -> str:
+        wide = sum(c.isupper() / 2 + (east_asian_width(c) in "WF") for c in text)
+        return shortened(text, max(round(width / (1 + wide / max(len(text), 1))), 4))
+
+    def apart(name: str) -> str:
+        alike = [other for other in names if narrowed(other) == narrowed(name) and other != name]
+        shared = max((_shared_length(name, other) for other in alike), default=0)
+        start = max(shared - width // 4, 0)
+        return narrowed("…" * bool(start) + name[start:])
+
+    return list(map(apart, names))
+
+
+def _shared_length(a: str, b: str) -> int:
+    return sum(takewhile(bool, map(eq, a, b)))
+
+
 def number(value: float | None, digits: int = 4) -> str:
     if value is None or not isfinite(value):
         return "NA"
     return f"{value:.0f}" if 10**digits <= abs(value) < 1e10 else f"{value:z.{digits}g}"
+
+
+def signed(value: float | None) -> str:
+    """With a true minus sign."""
+    return re.sub("^-", "−", number(value))
 
 
 def count(value: float | None) -> str:

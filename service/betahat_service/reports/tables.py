@@ -11,7 +11,7 @@ from betahat.design.levels import spell
 from betahat.explanation.sizes import largest
 from betahat.inference.coefficients import Coefficients, Columns
 from betahat.model import Model
-from betahat_service.reports.spelling import number, p_value
+from betahat_service.reports.spelling import p_value, signed
 from betahat_service.schemas.models import Description
 
 _MOST_COEFFICIENTS = 60
@@ -24,21 +24,24 @@ def headlines(model: Model, description: Description) -> Iterator[tuple[str, str
         yield "Share of the commonest class", f"{confusion.sum(axis=1).max() / confusion.sum():.1%}"
     explained = None
     if figures.r_squared is None and figures.deviance is not None and figures.null_deviance:
-        explained = 1 - figures.deviance / figures.null_deviance
+        explained = round(1 - figures.deviance / figures.null_deviance, 12)
     for label, value in (
-        ("R²", figures.r_squared),
+        ("R²", figures.r_squared and round(figures.r_squared, 12)),
         ("Adjusted R²", figures.adj_r_squared),
         ("Residual standard error", figures.sigma),
         ("Share of deviance explained", explained),
         ("Deviance", figures.deviance if figures.r_squared is None else None),
-        ("Dispersion", None if figures.sigma or figures.dispersion == 1 else figures.dispersion),
+        (
+            "Dispersion",
+            None if figures.sigma is not None or figures.dispersion == 1 else figures.dispersion,
+        ),
         ("Theta", figures.theta),
         ("AIC", figures.aic),
         ("Effective degrees of freedom", figures.effective_df),
         (held_out_measure(model), _held_out_error(model) if path else None),
     ):
         if value is not None:
-            yield label, number(value)
+            yield label, signed(value)
     if figures.f_p_value is not None:
         yield "p-value of the F test", p_value(figures.f_p_value)
 

@@ -1,5 +1,6 @@
 """pydantic's errors in users' words: short, with the remedy, and without echoing the input."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -48,5 +49,5 @@ def _message(error: Mapping[str, Any]) -> str:
             return f"must be an object whose `type` is one of {', '.join(TYPES)}."
         case "value_error":
             return f"{error['ctx']['error']}."
-    message: str = error["msg"]
+    message = re.sub(r"[\d.]{20,}", lambda bound: f"{float(bound[0]):g}", error["msg"])
     return message.removeprefix("Input ").removeprefix("String ").replace("should", "must") + "."

@@ -278,3 +278,12 @@ def test_what_a_database_cannot_hold_is_refused(dialect, names, error, cause):
     model = fit({"type": "ridge", "penalty": 1}, {n: rng.normal(size=5) for n in [*names, "y"]})
     with pytest.raises(error, match=cause):
         exported(model, dialect)
+
+
+@pytest.mark.parametrize(
+    ("dialect", "classes"), [("duckdb", ["a", "A"]), ("postgresql", ["é" * 26 + c for c in "12"])]
+)
+def test_classes_whose_columns_would_clash_are_refused(dialect, classes):
+    model = fit({"type": "lda"}, {"x": [1, 2, 4, 3], "y": classes * 2})
+    with pytest.raises(UnavailableError, match="cannot tell"):
+        exported(model, dialect)

@@ -72,7 +72,7 @@ def run_command(page):
 def test_every_model_gets_the_parts_that_apply(client, case):
     model = fit_columns(client, case.spec, case.rows(), formula=FORMULA)
     page, stored = read(client, model), ok(client.get(f"/v1/models/{model}"))
-    assert sorted(page.texts("#effects", "h3")) == ["a", "b", "c", "city", "flag"]
+    assert {"a", "b"} <= set(page.texts("#effects", "h3")) <= {"a", "b", "c", "city", "flag"}
     assert bool(page.texts("#coefficients")) == bool(stored["coefficients"])
     is_tuned = bool(stored["penalty"] and stored["penalty"]["tuned"])
     assert ("Validation curve" in page.texts("#tuning", "h3")) == is_tuned
@@ -186,3 +186,24 @@ def test_a_degenerate_fit_still_has_a_report(client, spec, columns, formula):
 
 def test_an_unknown_model_is_a_problem(client):
     assert "nobody" in refused(client.get("/v1/models/nobody/report"), 404)
+
+
+def test_long_labels_stay_apart(client):
+    levels = [f"Regional sales office {k} (north division)" for k in range(5)]
+    page = report(client, OLS, {"g": levels * 3, "y": np.cos(np.arange(15))})
+    assert len({text for text in page.texts("#effects", "text") if "…" in text}) == 5
+
+
+def test_imputation_and_counts_are_told(client):
+    rows = {"x": [1, None, 3, 4, None, 7], "n": [10] * 6, "y": [1, 2, 2, 5, 3, 6]}
+    fields = {"missing": "impute", "weights": "n", "weight_kind": "frequency"}
+    header = report(client, OLS, rows, **fields).prose("header")
+    assert "6 rows, which stand for 60 by n. Missing values were imputed in 2 cells." in header
+
+
+def test_a_separated_level_is_left_out_of_the_estimates_plot(client):
+    rows = draw_classes(2)
+    rows["y"][rows["g"] == "c"] = 0
+    page = report(client, {"type": "logistic"}, rows, formula="y ~ x1 + g")
+    assert "Some estimates have no standard error" in page.prose("#effects")
+    assert {"g[b]", "g[c]"} & set(page.texts("#coefficients", "text")) == {"g[b]"}

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import Formatter, NullLocator
 
 from betahat.arrays import Floats
-from betahat_service.reports.spelling import shortened
+from betahat_service.reports.spelling import labels
 
 INK, FAINT, BLUE, ACCENT = "#3d4752", "#9aa4af", "#1f63a8", "#c2410c"
 # Okabe and Ito's, which stay apart for the colour-blind.
@@ -88,12 +88,12 @@ class _Plain(Formatter):
     def format_ticks(self, values: list[float]) -> list[str]:
         for digits in range(6, 17):
             tiny = 1e-9 * max(map(abs, values), default=0)
-            labels = [f"{value * (abs(value) > tiny):z,.{digits}g}" for value in values]
-            if len(set(labels)) == len(labels):
+            texts = [f"{value * (abs(value) > tiny):z,.{digits}g}" for value in values]
+            if len(set(texts)) == len(texts):
                 break
         if 1e6 <= max(map(abs, values), default=0) < 1e12 and digits == 6:
-            labels = [f"{value / 1e6:z,g}M" if value else "0" for value in values]
-        return [label.replace("-", "−") for label in labels]
+            texts = [f"{value / 1e6:z,g}M" if value else "0" for value in values]
+        return [text.replace("-", "−") for text in texts]
 
 
 @contextmanager
@@ -106,8 +106,8 @@ def drawing() -> Iterator[None]:
 
 def new_axes(x_label: str, y_label: str, height: float = HEIGHT, width: float = _WIDTH) -> Axes:
     axes = Figure((width, height), layout="constrained").add_subplot()
-    axes.set_xlabel(shortened(x_label, _LONGEST_LABEL))
-    axes.set_ylabel(shortened(y_label, 32))
+    axes.set_xlabel(labels([x_label], _LONGEST_LABEL)[0])
+    axes.set_ylabel(labels([y_label], 34)[0])
     axes.locator_params(nbins=5)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(_Plain())
@@ -118,7 +118,7 @@ def named_rows(x_label: str, names: Sequence[str], *, wide: bool = False) -> Axe
     """Axes with a row for each name, from the top down."""
     width, least = (4.4, 1.2) if wide else (_WIDTH, HEIGHT)
     axes = new_axes(x_label, "", max(0.7 + 0.19 * len(names), least), width)
-    axes.set_yticks(range(len(names)), [shortened(name, 28 if wide else 18) for name in names])
+    axes.set_yticks(range(len(names)), labels(names, 30 if wide else 20))
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
     axes.grid(axis="y", color="#eef0f3")
@@ -146,10 +146,10 @@ def guide(axes: Axes, start: tuple[float, float], end: tuple[float, float]) -> N
     axes.plot(*zip(start, end, strict=True), color=FAINT, linewidth=0.8, linestyle="--")
 
 
-def legend(axes: Axes, labels: Sequence[str]) -> None:
+def legend(axes: Axes, names: Sequence[str]) -> None:
     """Under the plot, so that it hides nothing. It names the first lines of `COLOURS`."""
-    handles = [axes.plot([], [], color=colour)[0] for colour in COLOURS[: len(labels)]]
-    texts = [shortened(label, 22) for label in labels]
+    handles = [axes.plot([], [], color=colour)[0] for colour in COLOURS[: len(names)]]
+    texts = labels(names, 24)
     columns = 3 if max(map(len, texts)) <= 12 else 2
     axes.figure.legend(handles, texts, loc="outside lower center", ncols=columns)
 
@@ -157,5 +157,8 @@ def legend(axes: Axes, labels: Sequence[str]) -> None:
 def finish(axes: Axes, title: str, caption: str = "") -> Plot:
     figure, svg = axes.get_figure(root=True), StringIO()
     assert figure is not None
+    ticks = axes.xaxis.get_major_formatter().format_ticks(list(axes.get_xticks()))
+    if axes.get_xscale() == "linear" and max(map(len, ticks)) > 7:
+        axes.locator_params("x", nbins=2)
     figure.savefig(svg, format="svg", transparent=True)
     return Plot(title, caption, svg.getvalue())

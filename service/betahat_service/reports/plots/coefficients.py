@@ -41,7 +41,7 @@ def estimates_plot(
     if len(shown) < known.sum():
         caption = f"The {len(shown)} largest of {len(names):,}. {caption}"
     elif len(shown) < len(names):
-        caption += " Those that are zero or have no such step are left out."
+        caption += " Those that are zero, or have no finite estimate, are left out."
     return finish(axes, title, caption)
 
 

@@ -18,14 +18,18 @@ from betahat_service.reports.plots.canvas import (
 )
 
 _STANDARDISED = "Standardised residual"
-_ROUGH = "That fails for classes and small counts, even in a good fit."
+_ROUGH = "For a target that is not normal, that is only a rough guide."
 
 
 def diagnostic_plots(model: Model, found: Residuals) -> dict[str, Plot]:
     is_normal = model.fit.family.name == "gaussian" and not model.target.classes
     working = model.fit.diagnostics and model.fit.diagnostics.working
     fitted = "Linear predictor" if working and working.loss.link != "identity" else "Fitted value"
-    plots = {"residuals": _against_fitted(found, fitted, is_normal=is_normal)}
+    residual = "Pearson residual" if found.influence else "Deviance residual"
+    if is_normal:
+        is_weighted = model.weights is not None and model.weight_kind == "precision"
+        residual = "Residual × √weight" if is_weighted else "Residual"
+    plots = {"residuals": _against_fitted(found, fitted, residual, is_normal=is_normal)}
     if np.isfinite(found.standardised).sum() > 2:
         plots["qq"] = _quantiles(found, is_normal=is_normal)
         plots["scale"] = _scale(found, fitted, is_normal=is_normal)
@@ -34,9 +38,8 @@ def diagnostic_plots(model: Model, found: Residuals) -> dict[str, Plot]:
     return plots
 
 
-def _against_fitted(found: Residuals, fitted: str, *, is_normal: bool) -> Plot:
-    kind = "Pearson residual" if found.influence else "Deviance residual"
-    axes = new_axes(fitted, "Residual" if is_normal else kind)
+def _against_fitted(found: Residuals, fitted: str, residual: str, *, is_normal: bool) -> Plot:
+    axes = new_axes(fitted, residual)
     axes.axhline(0, color=FAINT, linewidth=0.8, linestyle="--")
     _rows(axes, found, found.fitted, found.residuals, found.residuals)
     axes.plot(*trend(found.fitted, found.residuals, found.counts, robust=is_normal), color=ACCENT)

@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 from betahat.arrays import Floats
 from betahat.design.levels import spell
 from betahat.explanation.effects import Effect
-from betahat.explanation.residuals import kept_rows
 from betahat.model import Model
 from betahat_service.reports.plots.canvas import (
     COLOURS,
@@ -22,14 +21,15 @@ from betahat_service.reports.plots.canvas import (
 )
 
 
-def common_scale(effects: Sequence[Effect], classes: Sequence[int]) -> tuple[float, float] | None:
+def common_scale(
+    effects: Sequence[Effect], classes: Sequence[int], targets: Floats
+) -> tuple[float, float] | None:
     """One for all the plots, so that a small effect looks small. It cuts off a very wide band."""
-    if len(effects) < 2:
-        return None
     figures = np.concatenate([_figures(effect) for effect in effects], axis=1)[..., classes or [0]]
-    low, high = np.nanmin(figures[0]), np.nanmax(figures[0])
-    span = high - low
-    low, high = np.clip([np.nanmin(figures), np.nanmax(figures)], low - span, high + span)
+    inner, outer = np.append(figures[0], targets), np.append(figures, targets)
+    low, high = np.nanmin(inner), np.nanmax(inner)
+    span = 2 * (high - low) or np.inf
+    low, high = np.clip([np.nanmin(outer), np.nanmax(outer)], low - span, high + span)
     margin = (high - low) / 20
     return (low - margin, high + margin) if margin > 1e-9 * abs(high) else None
 
@@ -39,8 +39,7 @@ def effect_plot(
     effect: Effect,
     classes: Sequence[int],
     scale: tuple[float, float] | None,
-    *,
-    with_data: bool,
+    data: tuple[Floats, Floats] | None,
 ) -> Plot:
     """`classes` are those to draw."""
     name, labels = model.encoder.inputs.names[effect.position], model.target.classes or ()
@@ -50,8 +49,8 @@ def effect_plot(
             f"Probability of {spell(labels[classes[0]])}" if len(classes) == 1 else "Probability"
         )
     axes = named_rows(outcome, effect.levels) if effect.levels else new_axes(name, outcome)
-    if with_data:
-        _data(axes, model, effect)
+    if data:
+        _data(axes, effect, *data)
 
     if scale:
         (axes.set_xlim if effect.levels else axes.set_ylim)(scale)
@@ -63,7 +62,7 @@ def effect_plot(
             _by_level(axes, figures[:, :, column], shift, COLOURS[place])
         else:
             _curve(axes, effect.values, figures[:, :, column], COLOURS[place])
-    if not effect.levels and not with_data:
+    if not effect.levels and not data:
         deciles = model.encoder.inputs.deciles[effect.position]
         axes.plot(
             deciles,
@@ -76,14 +75,15 @@ def effect_plot(
     if len(classes) > 1:
         legend(axes, [spell(labels[position]) for position in classes])
     is_cut = effect.n_levels > len(effect.values)
-    return finish(axes, name, f"{len(effect.values)} of its {effect.n_levels:,} levels." * is_cut)
+    caption = f"{len(effect.values)} of {effect.n_levels:,} levels, with the highest and lowest."
+    return finish(axes, name, caption * is_cut)
 
 
 def _figures(effect: Effect) -> Floats:
     """The prediction and its band's two ends, by value and class."""
     low, high = effect.band[1:] if effect.band else (effect.predicted, effect.predicted)
     figures = np.array([effect.predicted, low, high]).reshape(3, len(effect.values), -1)
-    return np.where(np.isfinite(figures), figures, np.nan)
+    return np.where(np.isfinite(figures) & np.isfinite(figures[0]), figures, np.nan)
 
 
 def _curve(axes: Axes, x: Floats, figures: Floats, colour: str) -> None:
@@ -101,14 +101,9 @@ def _by_level(axes: Axes, figures: Floats, shift: float, colour: str) -> None:
     axes.plot(middle, rows, "o", color=colour, markersize=4.5)
 
 
-def _data(axes: Axes, model: Model, effect: Effect) -> None:
-    if (found := kept_rows(model)) is None:
-        return
-    x, y = found[0].cells[:, effect.position], found[0].y
-    if model.target.classes:
-        y = (y == model.fit.decision.positive).astype(np.float64)
-    if effect.levels:
+def _data(axes: Axes, effect: Effect, x: Floats, y: Floats) -> None:
+    if effect.levels:  # under each level's estimate, so as not to hide it
         shown = np.isin(x, effect.values)
-        jitter = np.random.default_rng(0).uniform(-0.25, 0.25, shown.sum())
+        jitter = np.random.default_rng(0).uniform(0.15, 0.45, shown.sum())
         x, y = y[shown], effect.values.searchsorted(x[shown]) + jitter
     dots(axes, x, y, "#6b7683")

@@ -27,7 +27,7 @@ def roc_plot(by_class: Mapping[str, Scores]) -> Plot:
     return finish(axes, "ROC curve, on the training rows", caption)
 
 
-def calibration_plot(by_class: Mapping[str, Scores], n_rows: int) -> Plot:
+def calibration_plot(by_class: Mapping[str, Scores], n_rows: float) -> Plot:
     axes = new_axes("Predicted probability", "Actual share", 3.2)
     groups, top = int(np.clip(n_rows // 20, 3, 10)), 0.0
     for scores, colour in zip(by_class.values(), COLOURS, strict=False):

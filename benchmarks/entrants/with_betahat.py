@@ -1,0 +1,98 @@
+"""betahat's solvers. Each run checks the design's values, then fits it without diagnostics."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from benchmarks.entrants.entrant import Data, Run, enter
+from benchmarks.entrants.specs import column_names, fit_request
+from betahat.design.design import Design
+from betahat.design.learning import learn_design
+from betahat.design.magnitudes import check_magnitudes
+from betahat.estimation.penalised_likelihood import glm_settings
+from betahat.families import Binomial
+from betahat.limits import Limits
+from betahat.losses import GlmLoss
+from betahat.results import Fit
+from betahat.selection.validation import Setting
+from betahat_service.schemas.fits import FitRequest
+from betahat_service.tables.memory_table import MemoryTable
+
+
+def _on_design(kind: str, data: Data, work: Callable[[Any, Design], Any]) -> Run:
+    request = FitRequest.model_validate(fit_request(kind, data))
+    estimator = request.model.root.estimator()
+    cells = np.asfortranarray(np.column_stack([data.x, data.y, data.folds]))
+    table = MemoryTable(column_names(data), cells)
+    design = learn_design(table, request.roles(), estimator.needs, Limits()).design
+
+    @np.errstate(all="ignore")
+    def run(_tolerance: float) -> Any:
+        check_magnitudes(design)
+        return work(estimator, replace(design, examined=False))
+
+    return run
+
+
+def _fitted(kind: str, data: Data, answer: Callable[[Fit], Any]) -> Run:
+    return _on_design(kind, data, lambda estimator, design: answer(estimator.fit(design)))
+
+
+def _with_errors(fit: Fit) -> np.ndarray:
+    table = fit.coefficients.table()
+    return np.append(table.estimate, table.std_error)
+
+
+def _path(setting: Setting, design: Design) -> np.ndarray:
+    problem = setting.pose(design)
+    solutions = problem.solve(setting.strengths(problem, setting.penalisation.values))
+    return np.concatenate([solution.coefficients for solution in solutions])
+
+
+def ols(data: Data) -> Run:
+    return _fitted("ols", data, _with_errors)
+
+
+def ridge(data: Data) -> Run:
+    return _fitted("ridge", data, lambda fit: fit.coefficients.estimates)
+
+
+def lasso_path(data: Data) -> Run:
+    return _on_design("lasso_path", data, lambda net, design: _path(net.setting(design, 1), design))
+
+
+def lasso_cv(data: Data) -> Run:
+    return _fitted("lasso_cv", data, lambda fit: fit.path.cv_error)
+
+
+def logistic(data: Data) -> Run:
+    return _fitted("logistic", data, _with_errors)
+
+
+def logistic_path(data: Data) -> Run:
+    def work(estimator: Any, design: Design) -> np.ndarray:
+        [setting] = glm_settings(estimator.penalisation, GlmLoss(Binomial(), "logit"))
+        return _path(setting, design)
+
+    return _on_design("logistic_path", data, work)
+
+
+def poisson(data: Data) -> Run:
+    return _fitted("poisson", data, _with_errors)
+
+
+def kernel_ridge(data: Data) -> Run:
+    return _fitted("kernel_ridge", data, lambda fit: fit.predictor(data.x[:100], np.zeros(100)))
+
+
+def kernel_tuning(data: Data) -> Run:
+    return _fitted("kernel_tuning", data, lambda fit: fit.predictor(data.x[:100], np.zeros(100)))
+
+
+if __name__ == "__main__":
+    enter(
+        *(ols, ridge, lasso_path, lasso_cv, logistic, logistic_path),
+        *(poisson, kernel_ridge, kernel_tuning),
+    )
