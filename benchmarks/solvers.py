@@ -12,15 +12,12 @@ import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from timeit import timeit
 
 import numpy as np
-from scipy.linalg.blas import dsyrk
-from threadpoolctl import threadpool_limits
 
 from benchmarks.scores import Score, conclude
 from benchmarks.works import WORKS, Work
@@ -45,7 +42,7 @@ def _command(entrant: str) -> list[str | Path]:
 class Entrant:
     process: subprocess.Popen[str]
     folder: Path
-    tolerance: float = 0
+    tolerance: float
     times: list[float] = field(default_factory=list)
 
     def run(self) -> np.ndarray:
@@ -54,22 +51,26 @@ class Entrant:
         return np.fromfile(self.folder / "answer")
 
     def settle(self, error_of: Callable[[np.ndarray], float], bound: float) -> None:
-        """On the loosest tolerance at which it agrees."""
-        for tolerance in _TOLERANCES:
+        """On the loosest tolerance, from its present one, at which it agrees."""
+        for tolerance in _TOLERANCES[self.tolerance >= _TOLERANCES]:
             self.tolerance, self.times = tolerance, []
             if (error := error_of(self.run())) <= bound:
                 return
         raise AssertionError(f"{self.process.args} stays {error:.1e} from betahat's answer.")
 
 
-def contest(work: Work, folder: Path) -> dict[str, float]:
-    """Each entrant's best time. They take turns, because a shared machine's speed drifts."""
+def contest(work: Work, folder: Path, turns: int = _TURNS) -> dict[str, Entrant]:
+    """The entrants take turns, because a shared machine's speed drifts."""
+    tolerances = {}
+    if work.kind == "lasso_cv":  # each fold's path is held to what any path is
+        alone = contest(replace(work, kind="lasso_path", request_target=None), folder, turns=0)
+        tolerances = {name: entrant.tolerance for name, entrant in alone.items()}
     table = work.table()
     for name, values in vars(table).items():
         values.T.tofile(folder / name)
     with ExitStack() as running:
 
-        def start(entrant: str, suffix: str = "") -> Entrant:
+        def start(entrant: str, suffix: str = "", tolerance: float = 1) -> Entrant:
             process = subprocess.Popen(
                 [*_command(entrant), work.kind + suffix, folder],
                 stdin=subprocess.PIPE,
@@ -77,33 +78,31 @@ def contest(work: Work, folder: Path) -> dict[str, float]:
                 text=True,
                 env=os.environ | _ONE_THREAD,
             )
-            return Entrant(running.enter_context(process), folder)
+            return Entrant(running.enter_context(process), folder, tolerance)
 
         entrants = {"betahat": start("betahat")}
         error_of = partial(work.error, table, entrants["betahat"].run())
         others = work.peers | ({"request": ("a_request", "")} if work.request_target else {})
         for name, how in others.items():
-            entrants[name] = start(*how)
+            entrants[name] = start(*how, tolerances.get(name, 1))
             entrants[name].settle(error_of, work.bound)
-        products = []
-        for _ in range(_TURNS):
+        if work is WORKS[0]:
+            entrants["dsyrk"] = start("betahat", "_gram_alone")
+        for _ in range(turns):
             for entrant in entrants.values():
                 if sum(entrant.times) < _SECONDS_EACH:
                     entrant.run()
-            products.append(
-                timeit(lambda: dsyrk(1, table.x, trans=1), number=1) if work is WORKS[0] else np.nan
-            )
+    return entrants
+
+
+def scores(work: Work, entrants: dict[str, Entrant]) -> list[Score]:
     times = {name: min(entrant.times) for name, entrant in entrants.items()}
     details = (f"{name} {times[name]:.3g} s ({e.tolerance:.0e})" for name, e in entrants.items())
     print(f"{work.title}: {', '.join(details)}", file=sys.stderr)
-    return times | {"dsyrk": min(products)}
-
-
-def scores(work: Work, times: dict[str, float]) -> list[Score]:
     title = f"{work.title}, {work.rows:,} × {work.features:,}"
     fastest = min(work.peers, key=times.__getitem__)
     found = [Score("Solvers", title, times["betahat"], fastest, times[fastest], work.target)]
-    if not np.isnan(times["dsyrk"]):
+    if "dsyrk" in times:
         found.append(
             Score("Solvers", title, times["betahat"], "one `dsyrk`", times["dsyrk"], 1 / 1.5)
         )
@@ -121,7 +120,7 @@ def main() -> None:
     found = []
     for work in WORKS:
         if any(word in work.title for word in words):
-            with TemporaryDirectory() as folder, threadpool_limits(1):
+            with TemporaryDirectory() as folder:
                 found += scores(work, contest(work, Path(folder)))
     conclude("solvers", found)
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.linalg.blas import dsyrk
 
 from benchmarks.entrants.entrant import Data, Run, enter
 from benchmarks.entrants.specs import column_names, fit_request
@@ -55,6 +56,11 @@ def ols(data: Data) -> Run:
     return _fitted("ols", data, _with_errors)
 
 
+def ols_gram_alone(data: Data) -> Run:
+    """The floor for least squares."""
+    return lambda _: dsyrk(1, data.x, trans=1)
+
+
 def ridge(data: Data) -> Run:
     return _fitted("ridge", data, lambda fit: fit.coefficients.estimates)
 
@@ -94,5 +100,5 @@ def kernel_tuning(data: Data) -> Run:
 if __name__ == "__main__":
     enter(
         *(ols, ridge, lasso_path, lasso_cv, logistic, logistic_path),
-        *(poisson, kernel_ridge, kernel_tuning),
+        *(ols_gram_alone, poisson, kernel_ridge, kernel_tuning),
     )
