@@ -24,12 +24,13 @@ def ridge(data: Data) -> Run:
 
 
 def lasso_path(data: Data) -> Run:
-    """`lasso_path` has no intercept. It is let off the centring, as the columns have mean 0."""
+    """`lasso_path` has no intercept, so the columns are centred for it, as `Lasso` does."""
 
     def run(tolerance: float) -> np.ndarray:
-        centred, options = data.y - data.y.mean(), {"tol": tolerance, "max_iter": 10**6}
-        _, path, _ = linear_model.lasso_path(data.x, centred, alphas=data.penalties, **options)
-        return np.column_stack([np.full(path.shape[1], data.y.mean()), path.T])
+        means, level = data.x.mean(axis=0), data.y.mean()
+        options = {"alphas": data.penalties, "tol": tolerance, "max_iter": 10**6, "copy_X": False}
+        _, path, _ = linear_model.lasso_path(data.x - means, data.y - level, **options)
+        return np.column_stack([level - means @ path, path.T])
 
     return run
 

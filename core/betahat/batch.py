@@ -1,12 +1,12 @@
 """The block of rows that every solver reads."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TypeAlias
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from betahat.arrays import Bools, Floats, Ints
+from betahat.arrays import Bools, Floats, Ints, beside, product, take_rows
 from betahat.blocks import Blocks, spans, total
 
 
@@ -21,17 +21,30 @@ class Batch:
     groups: Mapping[str, Ints]  # by column: each row's cluster or fold
     cells: Floats  # the inputs that `x` was made from
 
-    def take(self, rows: slice | Bools) -> "Batch":
+    def take(self, rows: slice | Bools | Ints) -> "Batch":
         return Batch(
             self.rows[rows],
-            self.x[rows],
+            take_rows(self.x, rows),
             self.y[rows],
             self.weights[rows],
             self.copies[rows],
             self.offset[rows],
             {column: codes[rows] for column, codes in self.groups.items()},
-            self.cells[rows],
+            take_rows(self.cells, rows),
         )
+
+    @staticmethod
+    def join(batches: "Sequence[Batch]") -> "Batch":
+        def joined(field: str) -> Any:
+            return np.concatenate([getattr(batch, field) for batch in batches])
+
+        groups = {
+            key: np.concatenate([b.groups[key] for b in batches]) for key in batches[0].groups
+        }
+        arrays = {
+            field.name: joined(field.name) for field in fields(Batch) if field.name != "groups"
+        }
+        return Batch(**arrays, groups=groups)
 
     def split(self, most_rows: int) -> "list[Batch]":
         return [self.take(rows) for rows in spans(len(self.y), most_rows)]
@@ -57,10 +70,10 @@ class Size:
 
 def affine(x: Floats, coefficients: Floats) -> Floats:
     """[1, x] times a vector or a matrix. Coefficients always keep row 0 for the intercept."""
-    product: Floats = x @ coefficients[1:]
-    product += coefficients[0]
-    return product
+    values = product(x, coefficients[1:])
+    values += coefficients[0]
+    return values
 
 
 def with_ones(x: Floats) -> Floats:
-    return np.column_stack([np.ones(len(x)), x])
+    return beside(x, first=[1])

@@ -86,7 +86,7 @@ def collect(blocks: Blocks[B], summarise: Callable[[B], S]) -> list[S]:
 def gather(blocks: Blocks[B], select: Callable[[B], Parts]) -> Parts:
     """Stacks a tuple of arrays over the blocks. Its memory grows with what is selected."""
     parts = zip(*collect(blocks, select), strict=True)
-    return cast(Parts, tuple(np.concatenate(part) for part in parts))
+    return cast(Parts, tuple(np.concatenate(part) if len(part) > 1 else part[0] for part in parts))
 
 
 def top(blocks: Blocks[B], score: Callable[[B], Parts], count: int) -> Parts:

@@ -5,7 +5,7 @@ import numpy as np
 from betahat.arrays import Floats, Ints
 
 # The first seed of each use, so that no two uses draw the same numbers.
-FOLDS, LANDMARKS, BAGGING, REPLICATES = range(1, 5)
+FOLDS, LANDMARKS, BAGGING, REPLICATES, PILOT = range(1, 6)
 
 
 def uniform(rows: Ints, *seeds: int) -> Floats:

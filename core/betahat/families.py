@@ -112,12 +112,15 @@ class Binomial:
 
     def log_likelihood(self, batch: Batch, mu: Floats, deviance: float, size: Size) -> float:
         trials = batch.weights / batch.copies
+        share = deviance / 2 * batch.weights.sum() / size.weight
+        if not (batch.y * (1 - batch.y)).any():  # yes or no: the saturated model is certain
+            return float(-share)
         hits = np.where(trials % 1, trials * batch.y, np.round(trials * batch.y))
         misses = trials - hits
         ways = -np.log1p(trials) - betaln(hits + 1, misses + 1)
         # The saturated model's likelihood, less half the deviance, needs no 1 − μ.
         saturated = ways + xlogy(hits, batch.y) + xlogy(misses, 1 - batch.y)
-        return float(batch.copies @ saturated - deviance / 2 * batch.weights.sum() / size.weight)
+        return float(batch.copies @ saturated - share)
 
 
 @stored("poisson")

@@ -46,6 +46,10 @@ class GlmLoss:
     def mean(self, eta: Floats) -> Mean:
         return LINKS[self.link].mean(eta)
 
+    @property
+    def is_logistic(self) -> bool:
+        return self.link == "logit" and self.family.name == "binomial"
+
     def deviance(self, y: Floats, mean: Mean) -> Floats:
         deviance = self.family.deviance(y, mean.mu, mean.rest)
         if not np.any(mean.raised):
@@ -56,6 +60,8 @@ class GlmLoss:
         return deviance + np.where(mean.raised, 2 * rate * mean.raised, 0)
 
     def evaluate(self, y: Floats, eta: Floats) -> tuple[Floats, Floats]:
+        if self.is_logistic and not (y * (1 - y)).any():
+            return _yes_or_no(y, eta[:, 0])
         mean, support = self.mean(eta[:, 0]), self.family.support
         allowed = (mean.mu > support.low) & (mean.rest > 1 - support.high)
         losses = np.where(allowed, self.deviance(y, mean) / 2, np.inf)
@@ -67,7 +73,7 @@ class GlmLoss:
         variance = self.family.variance(mean.mu, mean.rest)
         ratio = mean.slope / variance
         fisher = ratio * mean.slope
-        if expected:
+        if expected or self.is_logistic:
             return fisher
         ratio_slope = mean.bend / variance - ratio * (ratio * self.family.variance_slope(mean.mu))
         return fisher - residuals(y, mean) * ratio_slope
@@ -108,6 +114,14 @@ class GlmLoss:
     def margins(self, y: Floats, eta: Floats) -> Floats:
         low, high = LINKS[self.link].limits
         return np.column_stack([eta[:, 0] * (y > low), -eta[:, 0] * (y < high)])
+
+
+def _yes_or_no(y: Floats, eta: Floats) -> tuple[Floats, Floats]:
+    """With m = ±η against the row's class, the loss is log(1 + eᵐ) and its slope ±eᵐ/(1 + eᵐ)."""
+    signs = 1 - 2 * y
+    against = signs * eta
+    odds = np.exp(np.minimum(against, 40))  # from there on, 1 + eᵐ is eᵐ
+    return np.maximum(np.log1p(odds), against), (signs * odds / (1 + odds))[:, None]
 
 
 def _is_positive_definite(matrix: Floats) -> bool:

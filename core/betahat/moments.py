@@ -1,14 +1,13 @@
 """Weighted means and cross-products of [x, y], merged over blocks without cancellation."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
-from betahat.arrays import Floats
+from betahat.arrays import Floats, beside, empty_beside
 from betahat.batch import Batch, Batches
-from betahat.blocks import spans
-
-_CACHED_ROWS = 1024  # a shifted copy of this many rows stays in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -28,23 +27,21 @@ class Moments:
         x, y, weights = batch.x, batch.y - batch.offset, batch.weights
         weight, width = weights.sum(), x.shape[1]
         shift = np.append(weights @ x, weights @ y) / weight
-        roots = None if (weights == 1).all() else np.sqrt(weights)[:, None]
-        buffer = np.empty((min(len(y), _CACHED_ROWS), width + 2))
-        products = np.zeros((width + 2, width + 2))
-        for rows in spans(len(y), _CACHED_ROWS):
-            shifted = buffer[: len(y[rows])]
-            np.subtract(x[rows], shift[:-1], out=shifted[:, :width])
-            shifted[:, -2], shifted[:, -1] = y[rows] - shift[-1], 1
-            if roots is not None:
-                shifted *= roots[rows]
-            products += shifted.T @ shifted
+        shifted = empty_beside(x, width + 2)
+        np.subtract(x, shift[:-1], out=shifted[:, :width])
+        shifted[:, -2], shifted[:, -1] = y - shift[-1], 1
+        if (weights != 1).any():
+            shifted *= np.sqrt(weights)[:, None]
+        products = shifted.T @ shifted
         rounding = products[-1, :-1] / weight  # what the shift missed of the mean
         scatter = products[:-1, :-1] - np.outer(rounding, weight * rounding)
         return cls(weight, shift + rounding, scatter)
 
     def merge(self, other: "Moments") -> "Moments":
         share, gap = other.weight / (self.weight + other.weight), other.mean - self.mean
-        scatter = self.scatter + other.scatter + np.outer(gap, self.weight * share * gap)
+        scatter = np.outer(gap, self.weight * share * gap)
+        scatter += self.scatter
+        scatter += other.scatter
         return Moments(self.weight + other.weight, self.mean + share * gap, scatter)
 
     def products(self, *, centred: bool) -> Floats:
@@ -54,6 +51,27 @@ class Moments:
 
     def spread(self) -> "Spread":
         return Spread(self.weight, self.mean, self.scatter.diagonal())
+
+
+@dataclass(frozen=True)
+class Piled:
+    """Moments of many small batches. Rows wait until they outweigh a merge, which costs width²."""
+
+    summed: tuple[Moments, ...]  # none or one
+    waiting: Sequence[Batch]
+
+    @classmethod
+    def of(cls, batches: Sequence[Batch], summed: tuple[Moments, ...] = ()) -> "Piled":
+        if batches and sum(len(batch.y) for batch in batches) > 2 * batches[0].x.shape[1]:
+            summed, batches = (*summed, Moments.of_batch(Batch.join(batches))), ()
+        return cls((reduce(Moments.merge, summed),) if summed else (), batches)
+
+    def merge(self, other: "Piled") -> "Piled":
+        return Piled.of([*self.waiting, *other.waiting], self.summed + other.summed)
+
+    def moments(self) -> Moments:
+        last = [Moments.of_batch(Batch.join(self.waiting))] if self.waiting else []
+        return reduce(Moments.merge, [*self.summed, *last])
 
 
 @dataclass(frozen=True)
@@ -70,12 +88,13 @@ class Spread:
 
     @classmethod
     def _of_batch(cls, batch: Batch) -> "Spread":
-        values, weights = np.column_stack([batch.x, batch.y - batch.offset]), batch.weights
+        values, weights = beside(batch.x, last=[batch.y - batch.offset]), batch.weights
         weight = weights.sum()
         mean = weights @ values / weight
         values -= mean
         rounding = weights @ values / weight
-        return cls(weight, mean + rounding, weights @ (values * values) - weight * rounding**2)
+        values *= values
+        return cls(weight, mean + rounding, weights @ values - weight * rounding**2)
 
     def _merge(self, other: "Spread") -> "Spread":
         share, gap = other.weight / (self.weight + other.weight), other.mean - self.mean

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeAlias
 
-from betahat.arrays import Bools, Floats, Ints
+from betahat.arrays import Bools, Floats, Ints, take_rows
 from betahat.blocks import Blocks, spans
 
 Label: TypeAlias = str | bool | int | float
@@ -24,7 +24,7 @@ class Frame:
     labels: Mapping[int, Sequence[Label]]
 
     def take(self, rows: slice | Bools) -> "Frame":
-        return Frame(self.rows[rows], self.cells[rows], self.labels)
+        return Frame(self.rows[rows], take_rows(self.cells, rows), self.labels)
 
     def split(self, most_rows: int) -> "list[Frame]":
         if len(self.rows) <= most_rows:

@@ -1,12 +1,12 @@
 """Every setting. Each is read from the environment variable BETAHAT_<NAME>."""
 
-import os
 import re
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Literal
 
+from joblib import cpu_count  # it heeds a container's share: spare BLAS threads cost tenfold
 from pydantic import (
     AfterValidator,
     BeforeValidator,
@@ -161,7 +161,7 @@ class Settings(BaseSettings):
 
     @property
     def threads_per_fit(self) -> int:
-        share = (os.cpu_count() or 1) // (self.workers * self.fit_processes)
+        share = cpu_count() // (self.workers * self.fit_processes)
         return self.blas_threads or min(max(share, 1), 8)
 
     @property

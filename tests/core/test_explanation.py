@@ -152,7 +152,7 @@ def test_a_rare_level_that_matters_is_ranked_and_shown():
     rng = np.random.default_rng(0)
     g, x = np.append(np.arange(400) % 30, [30, 30]), rng.normal(size=402)
     rows = {"x": x, "g": g, "y": x + 50 * (g == 30) + rng.normal(size=402)}
-    effects = Effects(fit(OLS, rows, categorical=["g"]))
+    effects = Effects(fit(OLS, rows, formula="y ~ x + g", categorical=["g"]))
     assert effects.ranked([0, 1]) == [1, 0]
     assert "30" in effects.of(1).levels
 

@@ -6,7 +6,7 @@ from operator import add
 
 import numpy as np
 
-from betahat.arrays import Bools, Floats, Ints
+from betahat.arrays import Bools, Floats, Ints, take_rows
 from betahat.batch import Size
 from betahat.blocks import Blocks, gather
 from betahat.design.levels import Tally
@@ -125,7 +125,9 @@ class Census:
         """Eleven values a column. On a large table the inner nine come from a sample."""
         width = len(self.lowest)
         share = min(_DECILE_ROWS, max(_DECILE_CELLS // width, 100)) / self.size.rows
-        (sample,) = gather(blocks, lambda b: (b.frame.cells[uniform(b.frame.rows, 0) < share],))
+        (sample,) = gather(
+            blocks, lambda b: (take_rows(b.frame.cells, uniform(b.frame.rows, 0) < share),)
+        )
         sample = np.sort(sample.T)  # NaN comes last
         counts = (~np.isnan(sample)).sum(axis=1, keepdims=True)
         below, fraction = np.divmod(np.maximum(counts - 1, 0) * np.arange(11) / 10, 1)

@@ -8,11 +8,14 @@ from betahat.design.design import Design
 from betahat.errors import DataError, quote
 
 _SMALLEST, _LARGEST = 1e-145, 1e145
+_ORDINARY = 1e90  # under any weight that is allowed
 
 
 def check_magnitudes(design: Design) -> None:
     def largest(batch: Batch) -> Floats:
-        sizes = np.maximum(batch.x.max(axis=0), -batch.x.min(axis=0))
+        sizes = np.sqrt(np.einsum("ij,ij->j", batch.x, batch.x))  # quicker, and near enough
+        for at in np.flatnonzero(~((sizes > 1 / _ORDINARY) & (sizes < _ORDINARY))):
+            sizes[at] = np.abs(batch.x[:, at]).max()
         others = [np.abs(values).max() for values in (batch.y, batch.offset, batch.weights)]
         return np.append(sizes, others)
 

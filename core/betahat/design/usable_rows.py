@@ -26,10 +26,10 @@ class UsableRows:
 
 def usable_rows(table: Table, roles: Roles, needs: Needs, limits: Limits) -> UsableRows:
     casting = cast(table, roles, needs, limits)
-    blocks, gaps = _weighted(table, casting, roles)
+    blocks, gaps = _weighted(table, casting, roles, limits)
     if empty := _empty_columns(casting, gaps):  # they are no features, unless they were named
         casting = cast(table, roles, needs, limits, casting.formula.implied.intersection(empty))
-        blocks, gaps = _weighted(table, casting, roles)
+        blocks, gaps = _weighted(table, casting, roles, limits)
         for name in _empty_columns(casting, gaps):
             raise DataError(f"Column {quote(name)} has no values. Fill it, or do not use it.")
 
@@ -52,13 +52,15 @@ def usable_rows(table: Table, roles: Roles, needs: Needs, limits: Limits) -> Usa
     return UsableRows(casting, blocks, gaps, n_dropped, list(notices))
 
 
-def _weighted(table: Table, casting: Casting, roles: Roles) -> tuple[Blocks[Weighted], Gaps]:
+def _weighted(
+    table: Table, casting: Casting, roles: Roles, limits: Limits
+) -> tuple[Blocks[Weighted], Gaps]:
     def weigh(frame: Frame) -> Weighted:
         ones = np.ones(len(frame.rows))
         weights = ones if casting.weights is None else read_weights(frame, casting.weights)
         return Weighted(frame, weights, weights if roles.weight_kind == "frequency" else ones)
 
-    frames = table.read(casting.columns)
+    frames = limits.keep(table.read(casting.columns), 2 * table.n_rows * len(casting.columns))
     if casting.weights is not None:
         name, alone = casting.weights, table.read([casting.weights])
         if not total(alone, lambda frame: (read_weights(frame, name).any(),))[0]:

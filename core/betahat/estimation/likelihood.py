@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from betahat import progress
-from betahat.arrays import Bools, Floats, row_kronecker
+from betahat.arrays import Bools, Floats, row_kronecker, row_norms
 from betahat.batch import Batch, affine, with_ones
-from betahat.blocks import mapped, total
+from betahat.blocks import total
 from betahat.design.design import Design
 from betahat.errors import OptionError
 from betahat.inference.coefficients import Covariance
@@ -21,8 +21,11 @@ from betahat.losses import GlmLoss, Loss, residuals
 from betahat.notices import Notice
 from betahat.results import Statistics
 from betahat.solvers import newton
-from betahat.solvers.newton import Objective, Optimum
-from betahat.solvers.triangle import Triangle, factor
+from betahat.solvers.hessians import Hessians
+from betahat.solvers.newton import Optimum
+from betahat.solvers.objective import Objective
+from betahat.solvers.pilot import pilot
+from betahat.solvers.triangle import SMALL, WELL_CONDITIONED, Triangle, condition_number, factor
 
 
 @dataclass(frozen=True)
@@ -38,17 +41,23 @@ class Orthonormal:
     def of(cls, design: Design, loss: Loss) -> "Orthonormal":
         triangle = Triangle.of(factor(design.batches, design.intercept))
         basis = triangle.root() * np.sqrt(design.size.weight)
-        rotated = mapped(design.batches, lambda batch: replace(batch, x=affine(batch.x, basis)))
-        rotated = design.limits.keep_beside(rotated, design.size.rows * triangle.rank)
-        objective = Objective(rotated, design.size.weight, loss, design.limits)
+        size, lengths = design.size, row_norms(triangle.upper.T)
+        objective = Objective(design.batches, size.rows, size.weight, loss, design.limits, basis)
+        is_tame = (np.abs(np.log10(lengths)) < 50).all() and condition_number(
+            triangle.upper
+        ) <= WELL_CONDITIONED
+        if size.rows * triangle.rank <= SMALL or not is_tame:
+            objective = objective.explicit()
         return cls(design, triangle, basis, objective)
 
     def under(self, loss: Loss) -> "Orthonormal":
         return replace(self, objective=replace(self.objective, loss=loss))
 
     def maximise(self, start: Floats | None = None) -> Optimum:
-        point = self.objective.start() if start is None else self.objective.at(start)
-        return newton.minimise(self.objective, point)
+        objective, entries = self.objective, self.objective.loss.outputs * self.triangle.rank
+        hessians = Hessians(objective, entries)
+        point = pilot(hessians, entries) if start is None else objective.at(start)
+        return newton.minimise(hessians, point or objective.start())
 
 
 @dataclass(frozen=True)

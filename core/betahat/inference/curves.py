@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.special import fdtrc
 
-from betahat.arrays import Floats
+from betahat.arrays import Floats, scaled
 from betahat.blocks import Blocks, total
 from betahat.inference.coefficients import Test
 from betahat.inference.influence import FULL_LEVERAGE, WorkingRows
@@ -29,13 +29,13 @@ class Curves:
         self._rows, self._powers, self._df = rows, powers, df_residual
 
         def sums(rows: WorkingRows) -> tuple[Floats, Floats, Floats, Floats, float]:
-            weighted, copies = powers(rows) * rows.roots[:, None], rows.batch.copies
-            counted = weighted * copies[:, None]
+            values, copies = powers(rows), rows.batch.copies
+            weighted = scaled(values, copies * rows.roots**2)
             return (
-                rows.q.T @ (counted * rows.roots[:, None]),
-                np.einsum("ij,ij->j", counted, weighted),
-                counted[:, _FITTED].T @ weighted[:, _FITTED],
-                rows.pearson @ counted,
+                rows.q.T @ weighted,
+                np.einsum("ij,ij->j", weighted, values),
+                weighted[:, _FITTED].T @ values[:, _FITTED],
+                (copies * rows.roots * rows.pearson) @ values,
                 float(copies @ rows.pearson**2),
             )
 

@@ -9,7 +9,7 @@ from betahat.arrays import Bools, Floats, row_norms
 from betahat.batch import Batch
 from betahat.losses import GlmLoss
 from betahat.solvers import separation
-from betahat.solvers.newton import Objective, Point
+from betahat.solvers.objective import Objective, Point
 
 
 @dataclass(frozen=True)
@@ -26,10 +26,10 @@ class Information:
     def at(cls, objective: Objective, point: Point, basis: Floats) -> "Information":
         """θ·basisᵀ are the coefficients."""
         to_coefficients: Floats = block_diag(*[basis] * objective.loss.outputs)
-        matrix = objective.hessian(point.theta, slice(None), expected=True)
+        matrix = objective.hessian(point.theta, expected=True)
         free = np.empty((len(matrix), 0))
         if len(matrix) and not separation.is_certainly_finite(objective, point, matrix):
-            free = separation.undetermined_directions(objective)
+            free = separation.undetermined_directions(objective.explicit())
         finite = null_space(free.T) if free.size else np.eye(len(matrix))
         diverging = row_norms(to_coefficients @ free) > 1e-6 * row_norms(to_coefficients)
         try:
@@ -51,11 +51,12 @@ def _heads_for_an_edge(objective: Objective, point: Point, step: Floats) -> bool
     The loss flattens out on the way to such an edge, so the solver alone sees convergence.
     """
     loss = objective.loss
-    if not isinstance(loss, GlmLoss):  # the softmax reaches an edge only by separation
+    if not isinstance(loss, GlmLoss) or loss.is_logistic:  # those reach one only by separation
         return False
 
     def moves(batch: Batch) -> bool:
-        mean = loss.mean(objective.eta(batch, point.theta)[:, 0])
-        return bool((np.abs(mean.slope * (batch.x @ step)) > 0.1 * loss.room(mean)).any())
+        eta, shift = objective.times(batch, np.array([point.theta[0], step])).T
+        mean = loss.mean(eta + batch.offset)
+        return bool((np.abs(mean.slope * shift) > 0.1 * loss.room(mean)).any())
 
     return objective.batches.reduce(moves, max)

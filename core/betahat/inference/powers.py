@@ -9,7 +9,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from betahat.arrays import Floats, Ints, row_norms
+from betahat.arrays import Floats, Ints, empty_beside, row_norms, take_columns
 from betahat.design.design import Design
 from betahat.design.variables import Factor
 from betahat.inference.influence import WorkingModel, WorkingRows
@@ -42,8 +42,11 @@ class Powers:
 
     def __call__(self, rows: WorkingRows) -> Floats:
         fitted = rows.eta - rows.batch.offset
-        values = np.column_stack([fitted, fitted, rows.batch.x.take(self.columns, axis=1)])
-        values -= self.centres
+        x = rows.batch.x
+        numbers = x if len(self.columns) == x.shape[1] else take_columns(x, self.columns)
+        values = empty_beside(numbers, len(self.centres))
+        values[:, : self.OF_FITTED] = fitted[:, None] - self.centres[0]
+        np.subtract(numbers, self.centres[self.OF_FITTED :], out=values[:, self.OF_FITTED :])
         values *= 1 / self.scales
         third_factor = values[:, 1].copy()
         values *= values

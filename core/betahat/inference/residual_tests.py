@@ -1,11 +1,13 @@
 """Tests of the Pearson residuals' shape and order, each from sums over row blocks."""
 
 from dataclasses import dataclass
+from itertools import accumulate
+from operator import mul
 
 import numpy as np
 from scipy.special import chdtrc, ndtr
 
-from betahat.arrays import Floats
+from betahat.arrays import Floats, empty_beside, scaled
 from betahat.blocks import Blocks, total
 from betahat.inference.coefficients import Test
 from betahat.inference.influence import WorkingRows
@@ -19,7 +21,11 @@ class Shape:
 
     @classmethod
     def of(cls, residuals: Floats, copies: Floats) -> "Shape":
-        return cls(copies @ np.vander(residuals, 5, increasing=True))
+        return cls(
+            np.array(
+                [copies.sum(), *(copies @ power for power in accumulate([residuals] * 4, mul))]
+            )
+        )
 
     def without(self, residuals: Floats, copies: Floats) -> "Shape":
         return Shape(self.sums - Shape.of(residuals, copies).sums)
@@ -42,54 +48,55 @@ def residual_shape(rows: Blocks[WorkingRows], sigma: float) -> Shape:
 
 
 @dataclass(frozen=True)
-class _Lags:
-    """Products of each row of [u, e] with the rows one and two before it."""
+class _Differences:
+    """Sums over the differences D·[U, e] of neighbouring rows."""
 
     head: Floats  # up to two rows from each end, which meet those of the neighbouring blocks
     tail: Floats
-    same: float  # Σ e²
-    one: Floats  # Σ vᵢ·vᵢ₊₁ᵀ
-    two: float  # Σ uᵢ·uᵢ₊₂
+    squares: float  # Σ e²
+    products: Floats  # (D·[U, e])ᵀ·(D·[U, e])
+    lagged: float  # Σ of each difference of U times the next
 
     @classmethod
-    def of(cls, v: Floats) -> "_Lags":
-        two = np.einsum("ij,ij->", v[:-2, :-1], v[2:, :-1])
-        return cls(v[:2], v[-2:], float(v[:, -1] @ v[:, -1]), v[:-1].T @ v[1:], two)
+    def of(cls, u: Floats, e: Floats) -> "_Differences":
+        steps = empty_beside(u[1:], u.shape[1] + 1)
+        np.subtract(u[1:], u[:-1], out=steps[:, :-1])
+        steps[:, -1] = np.diff(e)
+        head, tail = (np.column_stack([u[end], e[end]]) for end in (np.s_[:2], np.s_[-2:]))
+        lagged = np.einsum("ij,ij->", steps[:-1, :-1], steps[1:, :-1])
+        return cls(head, tail, float(e @ e), steps.T @ steps, lagged)
 
-    def merge(self, later: "_Lags") -> "_Lags":
-        seam = _Lags.of(np.vstack([self.tail, later.head]))
-        return _Lags(
+    def merge(self, later: "_Differences") -> "_Differences":
+        seam, gap = (
+            np.diff(np.vstack([self.tail, later.head]), axis=0),
+            later.head[0] - self.tail[-1],
+        )
+        return _Differences(
             np.vstack([self.head, later.head])[:2],
             np.vstack([self.tail, later.tail])[-2:],
-            self.same + later.same,
-            self.one + later.one + np.outer(self.tail[-1], later.head[0]),
-            self.two + later.two + seam.two,
+            self.squares + later.squares,
+            self.products + later.products + np.outer(gap, gap),
+            self.lagged + later.lagged + float(np.vdot(seam[:-1, :-1], seam[1:, :-1])),
         )
 
 
 def durbin_watson(rows: Blocks[WorkingRows], n: int, sigma: float) -> Test:
-    """d = eᵀAe/eᵀe, against positive autocorrelation in the rows' order.
+    """d = eᵀAe/eᵀe for A = DᵀD, against positive autocorrelation in the rows' order.
 
     The p-value is the normal one from d's exact mean and variance, as `lmtest::dwtest` gives from
-    100 rows on. They need tr(UᵀAU), tr(UᵀA²U) and tr((UᵀAU)²) for the orthonormal design U,
-    where A has the bands (−1, 2, −1) and A² the bands (1, −4, 6, −4, 1), but for their corners.
+    100 rows on. They need tr(UᵀAU), tr((UᵀAU)²) and tr(UᵀA²U) for the orthonormal design U.
+    The last is tr((DU)ᵀ·DDᵀ·DU), where DDᵀ has the bands (−1, 2, −1).
     """
-    lags = rows.reduce(
-        lambda r: _Lags.of(np.column_stack([r.q * r.roots[:, None], r.pearson / sigma])),
-        _Lags.merge,
+    sums = rows.reduce(
+        lambda r: _Differences.of(scaled(r.q, r.roots), r.pearson / sigma), _Differences.merge
     )
-    ends, neighbours = np.array([lags.head[0], lags.tail[-1]]), [lags.head[-1], lags.tail[0]]
-    rank = ends.shape[1] - 1
-    bands = lags.one + lags.one.T + ends.T @ ends
-    statistic = float(2 - bands[-1, -1] / lags.same)
-    if n < 5 or n - rank < 2:
+    statistic, uau = float(sums.products[-1, -1] / sums.squares), sums.products[:-1, :-1]
+    df = n - len(uau)
+    if n < 5 or df < 2:
         return Test(statistic)
 
-    uau = 2 * np.eye(rank) - bands[:-1, :-1]
-    corners = np.sum((ends * (2 * np.array(neighbours) - 4 * ends))[:, :-1])
-    uaau = 6 * rank - 8 * np.trace(lags.one[:-1, :-1]) + 2 * lags.two + corners
     p = 2 * (n - 1) - np.trace(uau)
-    q = 2 * (3 * n - 4) - 2 * uaau + np.sum(uau * uau)
-    mean = p / (n - rank)
-    variance = 2 * (q - p * mean) / ((n - rank) * (n - rank + 2))
+    q = 2 * (3 * n - 4) - 4 * (np.trace(uau) - sums.lagged) + np.sum(uau * uau)
+    mean = p / df
+    variance = 2 * (q - p * mean) / (df * (df + 2))
     return Test(statistic, float(ndtr((statistic - mean) / np.sqrt(variance))))

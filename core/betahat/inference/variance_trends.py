@@ -85,8 +85,9 @@ def flares(rows: Blocks[WorkingRows], powers: Powers, mean_square: float) -> lis
 
     def sums(rows: WorkingRows) -> tuple[Floats, Floats, Floats]:
         excess, squares = rows.pearson**2 / mean_square - 1, powers(rows)[:, Powers.OF_FITTED :]
-        by_power = np.vander(excess, 3, increasing=True).T * rows.batch.copies
-        return by_power.sum(axis=1), by_power @ squares, by_power @ squares**2
+        by_power = np.array([np.ones(len(excess)), excess, excess**2]) * rows.batch.copies
+        once = by_power @ squares
+        return by_power.sum(axis=1), once, by_power @ np.square(squares, out=squares)
 
     # Entry k of each is Σ uᵏ, Σ uᵏ·s and Σ uᵏ·s², for the excess u and the squares s. Σ u = 0.
     plain, once, twice = total(rows, sums)

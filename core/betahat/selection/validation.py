@@ -1,7 +1,7 @@
 """The errors of a penalty path on held-out rows, as `cv.glmnet` defines them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import accumulate, chain
 from typing import Generic, NamedTuple, Protocol, TypeVar
@@ -14,7 +14,7 @@ from betahat.batch import Batch, affine
 from betahat.blocks import Blocks, mapped, total
 from betahat.design.design import Design
 from betahat.losses import Loss
-from betahat.moments import Moments
+from betahat.moments import Moments, Piled
 from betahat.penalties import Penalisation, Strength
 from betahat.selection.folds import Folds
 from betahat.solvers.penalised import LeavesOneOut, Problem, Solution
@@ -149,15 +149,15 @@ class KFold:
     def _moments(self) -> list[Moments]:
         """Of each fold, in one pass."""
 
-        def of_batch(batch: Batch) -> dict[int, Moments]:
-            folds = self.folds.of(batch)
-            return {k: Moments.of_batch(batch.take(folds == k)) for k in np.unique(folds).tolist()}
+        def of_batch(batch: Batch) -> dict[int, Piled]:
+            folds, bare = self.folds.of(batch), replace(batch, cells=batch.cells[:, :0])
+            return {k: Piled.of([bare.take(folds == k)]) for k in np.unique(folds).tolist()}
 
-        def merge(left: dict[int, Moments], right: dict[int, Moments]) -> dict[int, Moments]:
+        def merge(left: dict[int, Piled], right: dict[int, Piled]) -> dict[int, Piled]:
             return left | {k: left[k].merge(new) if k in left else new for k, new in right.items()}
 
         by_fold = self.design.batches.reduce(of_batch, merge)
-        return [by_fold[fold] for fold in range(self.folds.count)]
+        return [by_fold[fold].moments() for fold in range(self.folds.count)]
 
     def _deviances(
         self, fold: int, problem: Problem, solutions: list[Solution]

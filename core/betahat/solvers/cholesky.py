@@ -1,11 +1,11 @@
 """Cholesky solves of positive semidefinite systems. Along a null direction, an answer is huge.
 
-A touch of the diagonal makes the factor exist on duplicate columns, and one round of refinement
-takes its bias out again.
+A touch of the diagonal makes the factor exist on duplicate columns. Refinement takes its bias out
+again: one round here, or the next step of whoever uses a `FaceFactor`.
 """
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotrs, dtpqrt, dtrtrs
+from scipy.linalg.lapack import dpotrf, dpotrs, dtrtri
 
 from betahat.arrays import Bools, Floats, Ints
 from betahat.solvers.curvature import Curvature
@@ -15,7 +15,10 @@ _WORTH_UPDATING = 48  # columns: a smaller factor is made anew more quickly
 
 
 def solve_damped(matrix: Floats, right: Floats) -> Floats:
-    return _solve(*_factor(matrix), right)
+    upper, damping = _factor(matrix)
+    solution, _ = dpotrs(upper, right)
+    refined: Floats = solution + dpotrs(upper, damping * solution)[0]
+    return refined
 
 
 def _damping(diagonal: Floats) -> Floats:
@@ -31,61 +34,65 @@ def _factor(matrix: Floats) -> tuple[Floats, Floats]:
         damping *= 100
 
 
-def _solve(upper: Floats, damping: Floats, right: Floats) -> Floats:
-    solution, _ = dpotrs(upper, right)
-    refined: Floats = solution + dpotrs(upper, damping * solution)[0]
-    return refined
-
-
 class FaceFactor:
-    """U with UᵀU = G + diag(l2) on some columns, updated in O(k²) a column as they change."""
+    """W with W·Wᵀ = (G + diag(l2))⁻¹ on some columns, updated in O(k²) a column as they change.
+
+    It begins as the inverse of a Cholesky factor, but need not stay triangular or square. Unlike
+    that factor, it is used only in products, which work on the corner of an array with room to
+    grow. When the room is used up, it is made anew.
+    """
 
     def __init__(self, curvature: Curvature) -> None:
         self.curvature = curvature
-        self.columns: Ints = np.empty(0, np.int64)  # in U's own order
-        self._l2 = self._damping = np.empty(0)
-        self._upper = np.empty((0, 0))
+        self.columns: Ints = np.empty(0, np.int64)  # in the order of W's rows
+        self._l2 = self._room = self._root = np.empty((0, 0))
 
     def move_to(self, wanted: Bools, l2: Floats) -> None:
         """`wanted` and `l2` are over all the columns."""
-        if len(self.columns) >= _WORTH_UPDATING and np.array_equal(l2, self._l2):
+        if len(self.columns) >= _WORTH_UPDATING and (l2 == self._l2).all():
             joining = wanted.copy()
             joining[self.columns] = False
             self._keep(wanted[self.columns])
-            if len(self.columns) and self._append(np.flatnonzero(joining)):
+            if self._append(joining.nonzero()[0]):
                 return
         self.columns, self._l2 = np.flatnonzero(wanted), l2
+        size = len(self.columns)
         matrix = self.curvature.block(self.columns, self.columns) + np.diag(l2[self.columns])
-        self._upper, self._damping = _factor(matrix)
+        self._room = np.empty((size + size // 2 + _WORTH_UPDATING,) * 2)
+        self._root = self._room[:size, :size]
+        if size:
+            self._root[:], _ = dtrtri(_factor(matrix)[0], overwrite_c=True)
 
     def solve(self, right: Floats) -> Floats:
-        return _solve(self._upper, self._damping, right) if len(right) else right
-
-    def form(self, step: Floats) -> float:
-        """stepᵀ·(G + diag(l2))·step"""
-        return float(np.sum(np.square(self._upper @ step)) - self._damping @ np.square(step))
+        return self._root @ (right @ self._root)
 
     def _keep(self, kept: Bools) -> None:
-        """The rows that lose their diagonal are folded into the others by a QR update."""
+        """W₁·(I − Q·Qᵀ), where Q spans the rows that leave, is a root for the others."""
         if kept.all():
             return
-        self.columns, self._damping = self.columns[kept], self._damping[kept]
-        if kept.any():
-            narrow = self._upper[:, kept]
-            self._upper, *_ = dtpqrt(0, min(len(self.columns), 16), narrow[kept], narrow[~kept])
+        basis, _ = np.linalg.qr(self._root[~kept].T)
+        size = np.count_nonzero(kept)
+        holes, last = (~kept[:size]).nonzero()[0], size + kept[size:].nonzero()[0]
+        self._root[holes], self.columns[holes] = self._root[last], self.columns[last]
+        self._root, self.columns = self._root[:size], self.columns[:size]
+        self._root -= np.dot(self._root @ basis, basis.T)
 
     def _append(self, new: Ints) -> bool:
-        """[U, S; 0, T], with UᵀS the new columns' cross block. False if rounding leaves no T."""
+        """[W, −W·S·V; 0, V], for S = WᵀG₁₂ and V·Vᵀ = (G₂₂ − SᵀS)⁻¹. False if that cannot be."""
         if not len(new):
             return True
-        size, columns = len(self.columns), np.append(self.columns, new)
-        rows = self.curvature.block(new, columns)
-        damping = _damping(self.curvature.diagonal[new] + self._l2[new])
-        cross, _ = dtrtrs(self._upper, rows[:, :size].T, trans=1)
-        corner, failed = dpotrf(rows[:, size:] + np.diag(self._l2[new] + damping) - cross.T @ cross)
+        (size, width), root = self._root.shape, self._root
+        if width + len(new) > len(self._room):
+            return False
+        columns = np.concatenate([self.columns, new])
+        rows, l2 = self.curvature.block(new, columns), self._l2[new]
+        cross, corner = rows[:, :size] @ root, rows[:, size:]
+        ridge = np.diag(l2 + _damping(corner.diagonal() + l2))
+        upper, failed = dpotrf(corner + ridge - cross @ cross.T)
         if failed:
             return False
-        upper = np.zeros((len(columns),) * 2, order="F")
-        upper[:size, :size], upper[:size, size:], upper[size:, size:] = self._upper, cross, corner
-        self.columns, self._upper, self._damping = columns, upper, np.append(self._damping, damping)
+        inverse, _ = dtrtri(upper)
+        self.columns, self._root = columns, self._room[: len(columns), : width + len(new)]
+        self._root[:size, width:] = root @ (cross.T @ -inverse)
+        self._root[size:, :width], self._root[size:, width:] = 0, inverse
         return True

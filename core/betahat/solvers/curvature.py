@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from betahat.arrays import Floats, Ints, row_norms
+from betahat.arrays import Floats, Ints
 from betahat.limits import Limits
 
 
@@ -31,7 +31,7 @@ class GramCurvature:
         return self.matrix @ beta
 
     def block(self, rows: Ints, columns: Ints) -> Floats:
-        return self.matrix[rows][:, columns]
+        return self.matrix.take(rows, 0).take(columns, 1)
 
 
 @dataclass(frozen=True)
@@ -43,15 +43,17 @@ class RowCurvature:
 
     @cached_property
     def diagonal(self) -> Floats:
-        return row_norms(self.transposed) ** 2
+        return np.asarray(np.einsum("ij,ij->i", self.transposed, self.transposed))
 
     def times(self, beta: Floats) -> Floats:
-        active = np.flatnonzero(beta)
-        return self.transposed @ (beta[active] @ self.transposed[active])
+        return self.transposed @ (beta @ self.transposed)
 
     def block(self, rows: Ints, columns: Ints) -> Floats:
         require_room_for_active(len(columns), self.limits)
         return self.transposed[rows] @ self.transposed[columns].T
+
+    def on(self, columns: Ints) -> "RowCurvature":
+        return RowCurvature(self.transposed[columns], self.limits)
 
 
 def require_room_for_active(count: int, limits: Limits) -> None:

@@ -23,6 +23,7 @@ from betahat.solvers.penalised import (
 from betahat.solvers.quadratic import ActiveSet
 from betahat.solvers.ridge import weighted_rows
 from betahat.solvers.scaling import Scaling
+from betahat.solvers.working_sets import follow_wide
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,9 @@ class ElasticNetProblem(OnDesignColumns):
         scaling = Scaling.of(spread, intercept=intercept, standardize=standardize)
         constant = spread.mean[-1] * intercept
         z, y = weighted_rows(batches, scaling, constant, spread.weight)
-        return cls(spread, scaling, constant, RowCurvature(z.T.copy(), limits), y @ z)
+        return cls(
+            spread, scaling, constant, RowCurvature(np.ascontiguousarray(z.T), limits), y @ z
+        )
 
     @property
     def largest_l1(self) -> float:
@@ -60,14 +63,18 @@ class ElasticNetProblem(OnDesignColumns):
         return l1_range(self.largest_l1, wide=isinstance(self.curvature, RowCurvature), steps=100)
 
     def solve(self, strengths: Sequence[Strength]) -> list[Solution]:
-        solver = ActiveSet(self.curvature, self.linear, np.zeros(len(self.linear)))
-
-        def advance(strength: Strength) -> Solution:
-            converged = solver.minimise(self.scaling.penalty(strength))
-            return Solution(self.scaling.restore(self.constant, solver.beta)[None], converged)
-
         stones = approach(strengths[0], self.largest_l1)
-        return progress.each(advance, [*stones, *strengths])[len(stones) :]
+        penalties = [self.scaling.penalty(strength) for strength in (*stones, *strengths)]
+        if isinstance(self.curvature, RowCurvature):
+            path = follow_wide(self.curvature, self.linear, penalties)
+        else:
+            solver = ActiveSet(self.curvature, self.linear, np.zeros(len(self.linear)))
+            path = ((solver.beta.copy(), converged) for converged in solver.follow(penalties))
+        betas, converged = zip(
+            *progress.each(lambda _: next(path), penalties)[len(stones) :], strict=True
+        )
+        restored = self.scaling.restore(self.constant, np.array(betas))
+        return list(map(Solution, restored[:, None], converged))
 
     def effective_df(self, solution: Solution, strength: Strength) -> float:
         active = np.flatnonzero(solution.coefficients[0, 1:])

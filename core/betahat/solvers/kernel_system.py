@@ -4,9 +4,10 @@ With s = √w and G = (s·K·s + ρ)⁻¹, the solution is b = sᵀG(s·y)/sᵀG
 P = G − Gs·sᵀG/sᵀGs. The hat matrix is I − ρ·P. Here ρ = l2·Σw.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property, partial
+from typing import TypeAlias
 
 import numpy as np
 from scipy.linalg import eigh
@@ -23,6 +24,8 @@ from betahat.penalties import Strength
 from betahat.solvers.penalised import Range, Solution, l2_range
 
 _PANEL_ROWS = 256
+# The last gives a diagonal, which costs as much again as a solve, and which folds do not need.
+_Solved: TypeAlias = tuple[Floats, Floats, Callable[[], Floats]]
 
 
 def kernel_matrix(kernel: Kernel, z: Floats, roots: Floats) -> Floats:
@@ -54,10 +57,11 @@ class KernelRidgeProblem:
     y: Floats
     roots: Floats
     intercept: bool
-    _traces: dict[Strength, float] = field(default_factory=dict)  # of P, from each solve
+    _diagonals: dict[Strength, Callable[[], Floats]] = field(default_factory=dict)  # of P
 
-    def columns(self, x: Floats) -> Floats:
-        return self.features(x)
+    @property
+    def columns(self) -> Callable[[Floats], Floats]:
+        return self.features  # a bound method would keep the factor alive
 
     def useful_range(self) -> Range:
         return l2_range(self._spectrum[0] / self.spread.weight, steps=50)
@@ -66,12 +70,13 @@ class KernelRidgeProblem:
         ridges = np.array([strength.l2 for strength in strengths]) * self.spread.weight
         inverse = self._by_cholesky(ridges[0]) if len(ridges) == 1 else self._by_spectrum(ridges)
         constants, duals, diagonal = self._project(*inverse)
-        self._traces.update(zip(strengths, diagonal.sum(axis=0), strict=True))
+        for at, strength in enumerate(strengths):
+            self._diagonals[strength] = partial(lambda at: diagonal()[:, at], at)
         coefficients = np.column_stack([constants, duals.T * self.roots])
         return [Solution(row[None]) for row in coefficients]
 
     def effective_df(self, solution: Solution, strength: Strength) -> float:
-        shrinkage = strength.l2 * self.spread.weight * self._traces[strength]
+        shrinkage = strength.l2 * self.spread.weight * self._diagonals[strength]().sum()
         return max(len(self.y) - self.intercept - shrinkage, 0)
 
     def left_out(
@@ -79,22 +84,24 @@ class KernelRidgeProblem:
     ) -> Blocks[tuple[Batch, Floats]]:
         ridges = np.array([strength.l2 for strength in strengths]) * self.spread.weight
         _, duals, diagonal = self._project(*self._by_spectrum(ridges))
-        residuals = duals / diagonal / self.roots[:, None]
+        residuals = duals / diagonal() / self.roots[:, None]
         return mapped(batches, lambda b: (b, residuals[self.rows.searchsorted(b.rows)]))
 
     @property
     def _level(self) -> float:
         return float(self.spread.mean[-1]) * self.intercept  # taken off y first, to save digits
 
-    def _project(
-        self, for_y: Floats, for_ones: Floats, diagonal: Floats
-    ) -> tuple[Floats, Floats, Floats]:
+    def _project(self, for_y: Floats, for_ones: Floats, diagonal: Callable[[], Floats]) -> _Solved:
         """From G(s·y), Gs and G's diagonal, a column a penalty, to b, P(s·y) and P's diagonal."""
         share = for_ones / (self.roots @ for_ones) * self.intercept
         constants = (self.roots * (self.y - self._level)) @ share
-        return self._level + constants, for_y - constants * for_ones, diagonal - share * for_ones
+        return (
+            self._level + constants,
+            for_y - constants * for_ones,
+            cache(lambda: diagonal() - share * for_ones),
+        )
 
-    def _by_cholesky(self, ridge: float) -> tuple[Floats, Floats, Floats]:
+    def _by_cholesky(self, ridge: float) -> _Solved:
         with progress.stage(0, 0.3):
             matrix = self._matrix()
         matrix[np.diag_indices_from(matrix)] += ridge
@@ -105,10 +112,14 @@ class KernelRidgeProblem:
         both, _ = dpotrs(
             factor, np.column_stack([self.y - self._level, 1 + 0 * self.y]) * self.roots[:, None]
         )
-        inverse, _ = dtrtri(factor, overwrite_c=True)
-        return both[:, :1], both[:, 1:], np.einsum("ij,ij->i", inverse, inverse)[:, None]
 
-    def _by_spectrum(self, ridges: Floats) -> tuple[Floats, Floats, Floats]:
+        def diagonal() -> Floats:
+            inverse, _ = dtrtri(factor, overwrite_c=True)
+            return np.asarray(np.einsum("ij,ij->i", inverse, inverse)[:, None])
+
+        return both[:, :1], both[:, 1:], diagonal
+
+    def _by_spectrum(self, ridges: Floats) -> _Solved:
         values, vectors = self._spectrum
         if values[0] + ridges.min() < 1e-14 * values[-1]:
             raise _too_weak()
@@ -117,7 +128,7 @@ class KernelRidgeProblem:
             vectors @ (((self.roots * right) @ vectors)[:, None] * inverses)
             for right in (self.y - self._level, 1)
         )
-        return for_y, for_ones, np.square(vectors) @ inverses
+        return for_y, for_ones, lambda: np.square(vectors) @ inverses
 
     @cached_property
     def _spectrum(self) -> tuple[Floats, Floats]:

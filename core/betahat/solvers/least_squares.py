@@ -11,6 +11,7 @@ from betahat.blocks import total
 from betahat.solvers import extended
 from betahat.solvers.extended import Pair
 from betahat.solvers.triangle import (
+    SMALL,
     WELL_CONDITIONED,
     Triangle,
     condition_number,
@@ -18,7 +19,6 @@ from betahat.solvers.triangle import (
     qr_factor,
 )
 
-_SMALL = 50_000  # cells: below this, full accuracy takes no time worth saving
 _ILL_CONDITIONED = 1e4
 _MOST_ROUNDS = 6
 _EPSILON = np.finfo(float).eps
@@ -33,7 +33,7 @@ class LeastSquares:
 
 
 def least_squares(batches: Batches, intercept: bool, rows: int, width: int) -> LeastSquares:
-    small = rows * width <= _SMALL
+    small = rows * width <= SMALL
     wide = width > rows  # its Gram matrix is singular, and may be vast
     quick = None if small or wide else gram_factor(batches, intercept)
     triangle = Triangle.of(qr_factor(batches, intercept) if quick is None else quick)

@@ -14,7 +14,9 @@ from betahat.losses import GlmLoss, Loss
 from betahat.moments import Spread
 from betahat.penalties import Strength
 from betahat.solvers import newton
-from betahat.solvers.newton import Objective, Optimum, Point
+from betahat.solvers.hessians import Hessians
+from betahat.solvers.newton import Optimum
+from betahat.solvers.objective import Objective, Point
 from betahat.solvers.penalised import (
     OnDesignColumns,
     Range,
@@ -74,7 +76,7 @@ class GlmProblem(OnDesignColumns):
 
         scaled = mapped(batches, lambda batch: replace(batch, x=columns(batch.x)))
         objective = Objective(
-            limits.keep_beside(scaled, size.rows * len(rates)), size.weight, loss, limits
+            limits.keep_beside(scaled, size.rows * len(rates)), size.rows, size.weight, loss, limits
         )
         theta = np.zeros((loss.outputs, 1 + len(rates)))
         theta[:, :1] = newton.fit_constant(objective, intercept).theta
@@ -94,21 +96,21 @@ class GlmProblem(OnDesignColumns):
         # Each column's curvature in the empty model is about the intercept's, times its variance.
         ones = mapped(self.objective.batches, lambda b: replace(b, x=np.ones((len(b.y), 1))))
         information = replace(self.objective, batches=ones).hessian(
-            self.empty.theta[:, :1], slice(None), expected=True
+            self.empty.theta[:, :1], expected=True
         )
         variances = 1 / self.rates**2
         curvatures = information.diagonal().mean() * np.append(variances / 10, variances.sum())
         return l2_range(curvatures, self.grid_steps, floor=1e-6 * max(evenness(variances), 1e-2))
 
     def solve(self, strengths: Sequence[Strength]) -> list[Solution]:
-        point = self.empty
+        point, hessians = self.empty, Hessians(self.objective, self.empty.theta.size)
 
         def advance(strength: Strength) -> Solution:
             nonlocal point
             if self.at_edge:
                 optimum = Optimum(point, 0, converged=False)
             else:
-                optimum = newton.minimise(self.objective, point, self._penalty(strength))
+                optimum = newton.minimise(hessians, point, self._penalty(strength))
             point = optimum.point
             constant, theta = point.theta[:, 0], point.theta[:, 1:]
             theta = theta if self.rotation is None else theta @ self.rotation.T

@@ -5,6 +5,7 @@ Cholesky solve finds its minimum. Coefficients join and leave the face in blocks
 lowers the objective, and none joins until a face is solved, so no face is visited twice.
 """
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,6 +27,12 @@ class Penalty:
     def __call__(self, beta: Floats) -> float:
         return float(self.l1 @ np.abs(beta) + (self.l2 * beta) @ beta / 2)
 
+    def change(self, beta: Floats, step: Floats) -> float:
+        """Without the rounding of a difference of two sums."""
+        moved = beta + step
+        growth = np.where(moved * beta > 0, np.sign(beta) * step, np.abs(moved) - np.abs(beta))
+        return float(self.l1 @ growth + (self.l2 * step) @ (beta + step / 2))
+
     def on(self, columns: Ints) -> "Penalty":
         return Penalty(self.l1[columns], self.l2[columns])
 
@@ -36,28 +43,47 @@ class ActiveSet:
     def __init__(self, curvature: Curvature, linear: Floats, start: Floats) -> None:
         self.beta = start.copy()
         self._curvature, self._linear = curvature, linear
-        self._gradient = curvature.times(start) - linear  # of the part without a penalty
+        self.gradient = curvature.times(start) - linear  # of the part without a penalty
         self._factor = FaceFactor(curvature)
         self._lengths = np.sqrt(curvature.diagonal)
+        self._least = _TOLERANCE * np.abs(linear).max(initial=0)
 
-    def minimise(self, penalty: Penalty) -> bool:
-        """Moves `beta` to the minimum. True if it meets the optimality conditions to rounding."""
+    def follow(self, penalties: Iterable[Penalty]) -> Iterator[bool]:
+        """`minimise` at each penalty of a path in turn.
+
+        As L1 weakens, so does the gradient, and most columns that seem to want in stay out. So
+        those that are first tried are chosen by the gradient's trend, a homotopy predictor.
+        """
+        before, last_l1, last_fall = self.gradient, 0.0, 0.0
+        for penalty in penalties:
+            l1 = float(penalty.l1.sum())
+            ratio = min((last_l1 - l1) / last_fall, 2) if last_fall > 0 else 0
+            expected = self.gradient + ratio * (self.gradient - before)
+            before, last_l1, last_fall = self.gradient, l1, last_l1 - l1
+            yield self.minimise(penalty, np.abs(expected) > penalty.l1)
+
+    def minimise(self, penalty: Penalty, likely: Bools | bool = True) -> bool:
+        """Moves `beta` to the minimum. True if it meets the optimality conditions to rounding.
+
+        Only `likely` columns may join in the first step.
+        """
         beta, lengths, solved = self.beta, self._lengths, True
-        least = np.abs(self._linear).max(initial=0)
+        is_free = penalty.l1 == 0
         for _ in range(200 + 10 * len(beta)):
-            gradient = self._gradient + penalty.l2 * beta
-            face = (beta != 0) | (penalty.l1 == 0)
-            signs = np.sign(np.where(beta != 0, beta, -gradient)) * (penalty.l1 > 0)
+            gradient = self.gradient + penalty.l2 * beta
+            is_active = beta != 0
+            face, signs = is_active | is_free, np.sign(np.where(is_active, beta, -gradient))
+            signs[is_free] = 0
             slope = gradient + penalty.l1 * signs
             # |Gᵢⱼ| ≤ lengthsᵢ·lengthsⱼ bounds the rounding of Gβ.
             excess = np.where(face, np.abs(slope), np.abs(gradient) - penalty.l1)
-            excess -= _TOLERANCE * (least + lengths * (lengths @ np.abs(beta)))
-            if not (excess > 0).any():
+            excess -= self._least + lengths * (_TOLERANCE * (lengths @ np.abs(beta)))
+            if not (is_off := excess > 0).any():
                 return bool(np.isfinite(gradient).all())
-            if solved or not (excess[face] > 0).any():
-                face[strongest(np.where(face, 0, excess), int(face.sum()))] = True
-            solved = self._descend(face, slope, signs, penalty.l2)
-            self._gradient = self._curvature.times(beta) - self._linear
+            if solved or not is_off[face].any():
+                face[strongest(excess * (likely & ~face), int(np.count_nonzero(face)))] = True
+            solved, likely = self._descend(face, slope, signs, penalty.l2), True
+            self.gradient = self._curvature.times(beta) - self._linear
         return False
 
     def _descend(self, face: Bools, slope: Floats, signs: Floats, l2: Floats) -> bool:
@@ -72,7 +98,7 @@ class ActiveSet:
                 break
             face[on[backwards]] = False
 
-        crossing = np.flatnonzero((beta + step) * signs[on] < 0)
+        crossing = ((beta + step) * signs[on] < 0).nonzero()[0]
         if not len(crossing):
             self.beta[on] += step
             return True
@@ -83,7 +109,9 @@ class ActiveSet:
             return moved
 
         def change(moved: Floats) -> float:
-            return float(slope[on] @ (moved - beta)) + factor.form(moved - beta) / 2
+            shift = np.zeros_like(slope)
+            shift[on] = moved - beta
+            return float(shift @ (slope + (self._curvature.times(shift) + l2 * shift) / 2))
 
         # Going to the first zero always descends. Going further often does better, and drops more.
         reach = -beta[crossing] / step[crossing]
@@ -94,5 +122,7 @@ class ActiveSet:
 
 def strongest(excess: Floats, n_active: int) -> Ints:
     """The coefficients to let in: the worst violators, and no more than the face can absorb."""
-    candidates = np.flatnonzero(excess > 0)
-    return candidates[np.argsort(-excess[candidates], kind="stable")[: 16 + n_active // 2]]
+    candidates, most = (excess > 0).nonzero()[0], 16 + n_active // 2
+    if len(candidates) <= most:
+        return candidates
+    return candidates[np.argsort(-excess[candidates], kind="stable")[:most]]

@@ -97,6 +97,8 @@ def weighted_rows(
 
     def scaled(batch: Batch) -> tuple[Floats, Floats]:
         roots = np.sqrt(batch.weights / weight)
-        return scaling.apply(batch.x) * roots[:, None], (batch.y - batch.offset - constant) * roots
+        z = scaling.apply(batch.x)
+        z *= roots[:, None]
+        return z, (batch.y - batch.offset - constant) * roots
 
     return gather(batches, scaled)

@@ -25,7 +25,9 @@ class Scaling:
         return cls(mean * intercept, np.where(scale > 0, scale, np.inf), rates)
 
     def apply(self, x: Floats) -> Floats:
-        return (x - self.centre) / self.scale
+        z = x - self.centre
+        z /= self.scale
+        return z
 
     def penalty(self, strength: Strength) -> Penalty:
         return Penalty(strength.l1 * self.rates, strength.l2 * self.rates**2)

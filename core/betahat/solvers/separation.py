@@ -12,7 +12,8 @@ from scipy.linalg import eigh, eigvalsh
 from betahat.arrays import Bools, Floats, row_kronecker
 from betahat.batch import Batch
 from betahat.blocks import top, total
-from betahat.solvers.newton import Objective, Point
+from betahat.solvers.cholesky import solve_damped
+from betahat.solvers.objective import Objective, Point
 
 _ZERO = 1e-9  # a margin this small, along a direction of size 1, is rounding
 
@@ -27,8 +28,11 @@ def is_certainly_finite(objective: Objective, point: Point, information: Floats)
     values = eigvalsh(information, check_finite=False)
     if not values[0] > 1e-10 * values[-1]:
         return False
-    step = np.linalg.solve(information, point.gradient.ravel()).reshape(point.theta.shape)
-    return objective.batches.reduce(lambda b: float(np.abs(b.x @ step.T).max()), max) < 1e-4
+    step = solve_damped(information, point.gradient.ravel()).reshape(point.theta.shape)
+    return (
+        objective.batches.reduce(lambda b: float(np.abs(objective.times(b, step)).max()), max)
+        < 1e-4
+    )
 
 
 def undetermined_directions(objective: Objective) -> Floats:

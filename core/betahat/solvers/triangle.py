@@ -9,6 +9,7 @@ from betahat.arrays import Bools, Floats
 from betahat.batch import Batch, Batches
 from betahat.moments import Moments
 
+SMALL = 50_000  # cells: below this, full accuracy takes no time worth saving
 WELL_CONDITIONED = 1e2  # the Gram route loses the square of this: four digits
 # On unit-length columns, exact collinearity leaves under 2e-14 and NIST's Filip has 1e-9.
 _COLLINEAR = 1e-12

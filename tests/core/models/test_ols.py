@@ -27,7 +27,7 @@ NAMES = {
 @pytest.mark.parametrize("small", [50_000, 0], ids=["by QR", "by Cholesky"])
 @pytest.mark.parametrize("intercept", [True, False])
 def test_weighted_fits_with_an_offset_match_statsmodels(monkeypatch, small, intercept):
-    monkeypatch.setattr(least_squares, "_SMALL", small)
+    monkeypatch.setattr(least_squares, "SMALL", small)
     table, spec = draw(), OLS | {"intercept": intercept, "level": 0.9}
     model = fit(spec, table, formula="y ~ x1 + x2", weights="w", offset="o", block_rows=40)
     x = design(table)[:, not intercept : 3]

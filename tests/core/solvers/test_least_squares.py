@@ -85,7 +85,7 @@ def steps(monkeypatch):
     ],
 )
 def test_a_large_fit_takes_the_route_that_its_condition_needs(monkeypatch, steps, gap, expected):
-    monkeypatch.setattr(least_squares, "_SMALL", 0)
+    monkeypatch.setattr(least_squares, "SMALL", 0)
     x, y = nearly_parallel(np.random.default_rng(2), gap, n=200)
     model = fit(OLS, named(x, y=y), block_rows=64)
     beta, errors = solve_exactly(x, y, np.ones(200))

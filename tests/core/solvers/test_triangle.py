@@ -19,7 +19,7 @@ def aliased(spec, x, **options):
 @pytest.fixture(autouse=True, params=["small", "large"])
 def _either_route(request, monkeypatch):
     if request.param == "large":
-        monkeypatch.setattr(least_squares, "_SMALL", 0)
+        monkeypatch.setattr(least_squares, "SMALL", 0)
 
 
 @pytest.mark.parametrize("spec", SPECS)
