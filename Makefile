@@ -6,7 +6,9 @@ WITH_EXTRAS := --editable ".[dask,postgres,s3]"
 # The tests' S3 server, unless there is one on the PATH.
 WEED := $(or $(shell command -v weed),.venv/seaweedfs/bin/weed)
 
-.PHONY: serve test test-all lint pins
+PEERS := $(addprefix .venv/peers/,python/.made adelie/.made mlserver/.made r/bin/Rscript)
+
+.PHONY: serve test test-all lint bench pins
 
 serve: .venv/.runtime
 	$(BIN)/betahat serve
@@ -22,6 +24,12 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
+
+# Both run even if the first misses a target.
+bench: .venv/.dev $(PEERS)
+	@command -v wrk >/dev/null || { echo "Install wrk."; exit 1; }
+	$(BIN)/python -m benchmarks.solvers; solvers=$$?; $(BIN)/python -m benchmarks.serving; \
+		serving=$$?; $(BIN)/python -m benchmarks.chart; exit $$((solvers | serving))
 
 # Moves every pin to the newest release that pyproject.toml allows.
 pins:
@@ -52,3 +60,14 @@ pins:
 	@command -v micromamba >/dev/null || { echo "Put SeaweedFS's weed, or micromamba, on the PATH."; exit 1; }
 	micromamba create --yes --quiet --prefix "$(CURDIR)/.venv/seaweedfs" \
 		--override-channels --channel conda-forge seaweedfs=4.18
+
+.venv/peers/%/.made: benchmarks/peers/%.txt
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/python -m pip install --quiet --requirement $<
+	touch $@
+
+# conda-forge's R comes with OpenBLAS, as numpy does.
+.venv/peers/r/bin/Rscript:
+	@command -v micromamba >/dev/null || { echo "Put micromamba on the PATH."; exit 1; }
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.venv/peers/r" \
+		--override-channels --channel conda-forge r-glmnet=5.0

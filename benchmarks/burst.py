@@ -19,7 +19,7 @@ from threading import Barrier
 import numpy as np
 
 from benchmarks import load
-from benchmarks.serving import make_bodies
+from benchmarks.serving import large_fit_body
 from betahat_service.settings import Settings
 from tests.server import Server
 
@@ -43,7 +43,7 @@ def main() -> None:
     parser.add_argument("--fits", type=int, default=20)
     parser.add_argument("--megabytes", type=float, default=100)
     arguments = parser.parse_args()
-    body = make_bodies(arguments.megabytes).large_fit
+    body = large_fit_body(arguments.megabytes)
     defaults = Settings.model_construct()  # as the server has them, whatever the environment says
     bound = defaults.fit_processes * defaults.process_memory
 

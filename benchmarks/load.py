@@ -16,6 +16,7 @@ import psutil
 from tests.server import Server
 
 T = TypeVar("T")
+Side = tuple[Server, str, bytes]  # where to post, and what
 
 _PATIENCE = 900  # seconds: the last of a burst waits for all the others
 _PROBE_SECONDS = 0.01
@@ -50,7 +51,7 @@ def requests_a_second(server: Server, path: str, body: bytes, seconds: int) -> f
     return float(report.partition("Requests/sec:")[2].split()[0])
 
 
-def rates_in_turns(*sides: tuple[Server, str, bytes]) -> list[float]:
+def rates_in_turns(*sides: Side) -> list[float]:
     """Short turns, because a shared machine's speed drifts, and every side should feel it."""
     turns = [[requests_a_second(*side, _TURN_SECONDS) for side in sides] for _ in range(_TURNS)]
     return [median(rates) for rates in zip(*turns, strict=True)]

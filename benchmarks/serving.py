@@ -1,159 +1,192 @@
-"""Serves least squares by betahat and by the usual service, in turns.
+"""Serves least squares on 20 features by betahat and by its peers, in turns.
 
-    .venv/bin/python -m benchmarks.serving [--megabytes 100] [--repeats 3]
+    .venv/bin/python -m benchmarks.serving [PART ...]
 
-Needs Linux and wrk. Exits with 1 if a target is missed.
+The parts are rates, fit and start. Needs Linux, wrk and the environments that `make bench`
+installs. Exits with 1 if a target is missed.
 """
 
 import argparse
-import sys
 import time
+from collections.abc import Iterator
+from compileall import compile_dir
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
-from timeit import repeat
+from timeit import timeit
 
-import msgspec
 import numpy as np
+from msgspec.json import encode
 
 from benchmarks import load
-from tests.server import Server
+from benchmarks.peer_servers import AppServer, MlServer
+from benchmarks.scores import Score, conclude
+from tests.server import Server, wait_until
 
 _FEATURES = 20
 _BYTES_PER_NUMBER = 19.6  # a standard normal at full precision, and its comma
 _SAMPLE_SECONDS = 0.005
 _SETTLING_SECONDS = 4  # for whatever a server starts in the background
-
-
-class UsualServer(Server):
-    """With uvloop and httptools, and without an access log, as betahat runs."""
-
-    def __init__(self, data_dir: Path) -> None:
-        super().__init__(data_dir)
-        data_dir.mkdir()
-        self.environment["MODELS_FOLDER"] = str(data_dir)
-
-    @property
-    def command(self) -> list[str]:
-        uvicorn = [sys.executable, "-m", "uvicorn", "benchmarks.usual_service:app"]
-        return [*uvicorn, "--port", str(self.port), "--no-access-log"]
+_REPEATS = 5
+_STORED_MODELS = 10_000
 
 
 @dataclass(frozen=True)
-class Bodies:
-    small_fit: bytes
-    large_fit: bytes
-    one_row: bytes
+class Bounded:
+    """A figure that has no peer."""
+
+    title: str
+    value: float
+    most: float
 
 
-@dataclass(frozen=True)
-class Figures:
-    start_seconds: float
-    idle_bytes: int
-    predictions_a_second: float
-    fit_seconds: float
-    peak_bytes: int
-    p99_seconds: float
-    answers: list[float]  # the large fit's coefficients, then the small fit's prediction
-
-
-def make_bodies(megabytes: float) -> Bodies:
+def table(rows: int) -> tuple[np.ndarray, np.ndarray]:
     rng = np.random.default_rng(0)
-    x = rng.normal(size=(int(megabytes * 1e6 / _BYTES_PER_NUMBER / (_FEATURES + 1)), _FEATURES))
-    y = 3 + x @ rng.normal(size=_FEATURES) + rng.normal(size=len(x))
-    small, large = (
-        msgspec.json.encode({"model": {"type": "ols"}, "X": x[:n].tolist(), "y": y[:n].tolist()})
-        for n in (1000, len(x))
-    )
-    return Bodies(small, large, msgspec.json.encode({"X": x[:1].tolist()}))
+    x = rng.normal(size=(rows, _FEATURES))
+    return x, 3 + x @ rng.normal(size=_FEATURES) + rng.normal(size=rows)
 
 
-def both_servers(folder: Path) -> list[Server]:
-    folder.mkdir()
-    return [Server(folder / "betahat"), UsualServer(folder / "usual")]
+def fit_body(rows: int) -> bytes:
+    x, y = table(rows)
+    return encode({"model": {"type": "ols"}, "X": x.tolist(), "y": y.tolist()})
 
 
-def predict_path(server: Server, bodies: Bodies) -> str:
-    return f"/v1/models/{load.post(server, '/v1/models', bodies.small_fit)['id']}/predict"
+def large_fit_body(megabytes: float = 100) -> bytes:
+    return fit_body(int(megabytes * 1e6 / _BYTES_PER_NUMBER / (_FEATURES + 1)))
 
 
-def prediction_rates(servers: list[Server], bodies: Bodies) -> list[float]:
-    with ExitStack() as running:
-        sides = [
-            (server, predict_path(server, bodies), bodies.one_row)
-            for server in map(running.enter_context, servers)
-        ]
-        time.sleep(_SETTLING_SECONDS)
-        return load.rates_in_turns(*sides)
+def predict_path(server: Server, fit: bytes) -> str:
+    return f"/v1/models/{load.post(server, '/v1/models', fit)['id']}/predict"
 
 
-def measure(server: Server, rate: float, bodies: Bodies, repeats: int) -> Figures:
-    launched = time.perf_counter()
-    with server:
-        start_seconds = time.perf_counter() - launched
-        predict = partial(load.post, server, predict_path(server, bodies), bodies.one_row)
-        fit = partial(load.post, server, "/v1/models", bodies.large_fit)
-        time.sleep(_SETTLING_SECONDS)
-        memory = partial(load.memory, server)
-        idle_bytes = memory()
-        # Each figure has its own fits, so that taking one does not disturb another.
-        peaks = [load.peak_during(fit, memory, _SAMPLE_SECONDS)[1] for _ in range(repeats)]
-        fit_seconds = repeat(fit, number=1, repeat=repeats)
-        latencies = [each for _ in range(repeats) for each in load.latencies_during(fit, predict)]
-        answers = [row["estimate"] for row in fit()["coefficients"]] + predict()["predictions"]
-    return Figures(
-        start_seconds,
-        idle_bytes,
-        rate,
-        median(fit_seconds),
-        max(peaks),
-        float(np.quantile(latencies, 0.99)),
-        answers,
-    )
+def formula_side(server: Server) -> load.Side:
+    """Of the 20 inputs, one has 12 levels and one a spline."""
+    x, y = table(1_000)
+    columns = {f"x{k}": column.tolist() for k, column in enumerate(x.T[1:], 1)}
+    columns["city"] = [f"city {row % 12}" for row in range(len(y))]
+    fit = {"model": {"type": "ols"}, "formula": "y ~ . - x1 + ns(x1, df = 4)"}
+    path = predict_path(server, encode(fit | {"columns": columns | {"y": y.tolist()}}))
+    return server, path, encode({"records": [{name: cells[0] for name, cells in columns.items()}]})
 
 
-def report(ours: Figures, usual: Figures) -> bool:
-    """Prints the table, and says whether every target is met."""
-    rows = [
-        ("One-row predictions a second", "predictions_a_second", 1, "4 times or more"),
-        ("Large fit, ms", "fit_seconds", 1e3, "half or less"),
-        ("Peak memory in that fit, MB", "peak_bytes", 1e-6, "half or less"),
-        ("p99 of predictions in that fit, ms", "p99_seconds", 1e3, "under 20 ms"),
-        ("Idle memory, MB", "idle_bytes", 1e-6, ""),
-        ("From launch to first answer, ms", "start_seconds", 1e3, ""),
+def rates(folder: Path) -> Iterator[Score]:
+    x, y = table(1_000)
+    servers = [
+        Server(folder / "betahat"),
+        AppServer(folder / "usual", "usual_service"),
+        MlServer(folder / "mlserver", x, y),
+        AppServer(folder / "bare", "bare_app"),
     ]
-    met = {
-        "predictions_a_second": ours.predictions_a_second >= 4 * usual.predictions_a_second,
-        "fit_seconds": ours.fit_seconds <= usual.fit_seconds / 2,
-        "peak_bytes": ours.peak_bytes <= usual.peak_bytes / 2,
-        "p99_seconds": ours.p99_seconds < 0.02,
-    }
-    print("| | betahat | usual | ratio | target |\n|---|---|---|---|---|")
-    for title, figure, unit, target in rows:
-        a, b = unit * getattr(ours, figure), unit * getattr(usual, figure)
-        verdict = "" if met.get(figure, True) else " MISSED"
-        print(f"| {title} | {a:,.0f} | {b:,.0f} | {a / b:.2g} | {target}{verdict} |")
-    return all(met.values())
+    with ExitStack() as running:
+        ours, usual, mlserver, bare = map(running.enter_context, servers)
+        paths = [predict_path(server, fit_body(1_000)) for server in (ours, usual)]
+        time.sleep(_SETTLING_SECONDS)
+        for rows, title, targets in ((1, "1 row", (6, 3.5)), (1_000, "1,000 rows", (8, 1.5))):
+            body = encode({"X": x[:rows].tolist()})
+            tensor = {"name": "x", "datatype": "FP64", "shape": [rows, _FEATURES]}
+            tensors = encode({"inputs": [tensor | {"data": x[:rows].ravel().tolist()}]})
+            sides = [
+                (ours, paths[0], body),
+                (usual, paths[1], body),
+                (mlserver, MlServer.path, tensors),
+            ]
+            first, second, third = (load.post(*side) for side in sides)
+            for theirs in (second["predictions"], third["outputs"][0]["data"]):
+                np.testing.assert_allclose(theirs, first["predictions"], rtol=1e-9)
+            sides += [(bare, "/", body), *[formula_side(ours)] * (rows == 1)]
+            own, *others = load.rates_in_turns(*sides)
+            score = partial(Score, "Predictions a second", are_rates=True)
+            peers = ("the usual service", "MLServer", "a bare ASGI app")
+            yield from map(partial(score, title, own), peers, others, (*targets, None))
+            if rows == 1:
+                yield score(
+                    "1 record, with levels and a spline", others[-1], "1 plain row", own, 0.5
+                )
+
+
+def fit(folder: Path) -> Iterator[Score | Bounded]:
+    """Each figure has its own fits, so that taking one does not disturb another."""
+    body, row = large_fit_body(), encode({"X": table(1)[0].tolist()})
+    with Server(folder / "betahat") as ours, AppServer(folder / "usual", "usual_service") as usual:
+        predict = partial(load.post, ours, predict_path(ours, fit_body(1_000)), row)
+        time.sleep(_SETTLING_SECONDS)
+        fits = [partial(load.post, server, "/v1/models", body) for server in (ours, usual)]
+        peaks = [
+            load.peak_during(work, partial(load.memory, server), _SAMPLE_SECONDS)
+            for work, server in zip(fits, (ours, usual), strict=True)
+        ]
+        estimates = [[row["estimate"] for row in model["coefficients"]] for model, _ in peaks]
+        np.testing.assert_allclose(*estimates, rtol=1e-9)
+        seconds = np.median(
+            [[timeit(work, number=1) for work in fits] for _ in range(_REPEATS)], 0
+        ).tolist()
+        waits = [each for _ in range(_REPEATS) for each in load.latencies_during(fits[0], predict)]
+    yield Score("Fit requests", "100 MB of JSON", seconds[0], "the usual service", seconds[1], 3)
+    yield Bounded(
+        "Peak memory in that fit, in MB, against half the usual service's",
+        peaks[0][1] / 1e6,
+        peaks[1][1] / 2e6,
+    )
+    yield Bounded("p99 of predictions during that fit, in ms", 1e3 * np.quantile(waits, 0.99), 10)
+
+
+def start(folder: Path) -> Iterator[Bounded]:
+    for source in ("core", "service"):  # as installing does
+        compile_dir(source, quiet=True)
+    with Server(folder / "betahat") as server:
+        model = load.post(server, "/v1/models", fit_body(1_000))["id"]
+    predict = partial(
+        load.exchange, server, f"/v1/models/{model}/predict", encode({"X": table(1)[0].tolist()})
+    )
+
+    def answers() -> bool:
+        try:
+            return predict()[0] == 200
+        except ConnectionError:
+            return False
+
+    def seconds_to_answer() -> float:
+        try:
+            return timeit(lambda: (server.launch(), wait_until(answers)), number=1)
+        finally:
+            server.stop()
+
+    for copies, title in ((0, "one model"), (_STORED_MODELS - 1, f"{_STORED_MODELS:,} models")):
+        copy_model(server, model, copies)
+        seconds = median(seconds_to_answer() for _ in range(_REPEATS))
+        yield Bounded(f"From launch to the first prediction, with {title}, in s", seconds, 2)
+
+
+def copy_model(server: Server, model: str, copies: int) -> None:
+    """In the stopped server's folder, which takes seconds where fits would take minutes."""
+    row, files = dict(server.rows("models")[0]), server.data_dir / "models"
+    del row["position"]
+    ids = [f"m_{number:024x}" for number in range(copies)]
+    with server.catalog() as catalog, catalog:
+        insert = f"INSERT INTO models ({', '.join(row)}) VALUES (:{', :'.join(row)})"
+        catalog.executemany(insert, [row | {"id": each} for each in ids])
+    for each in ids:
+        (files / f"{each}.joblib").hardlink_to(files / f"{model}.joblib")
 
 
 def main() -> None:
+    parts = {part.__name__: part for part in (rates, fit, start)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--megabytes", type=float, default=100)
-    parser.add_argument("--repeats", type=int, default=3)
-    arguments = parser.parse_args()
-    bodies = make_bodies(arguments.megabytes)
-    print(f"The large fit's body has {len(bodies.large_fit) / 1e6:.1f} MB.")
-    with TemporaryDirectory() as folder:
-        rates = prediction_rates(both_servers(Path(folder, "turns")), bodies)
-        ours, usual = (
-            measure(server, rate, bodies, arguments.repeats)
-            for server, rate in zip(both_servers(Path(folder, "alone")), rates, strict=True)
-        )
-    np.testing.assert_allclose(ours.answers, usual.answers, rtol=1e-9)
-    sys.exit(not report(ours, usual))
+    parser.add_argument("parts", nargs="*", default=list(parts))
+    figures = []
+    for name in parser.parse_args().parts:
+        with TemporaryDirectory() as folder:
+            figures += parts[name](Path(folder))
+    bounded = [figure for figure in figures if isinstance(figure, Bounded)]
+    print("| | betahat | At most |\n|---|--:|--:|")
+    for figure in bounded:
+        most = f"{figure.most:.3g}" + ", missed" * bool(figure.value > figure.most)
+        print(f"| {figure.title} | {figure.value:.3g} | {most} |")
+    scores = [figure for figure in figures if isinstance(figure, Score)]
+    conclude("serving", scores, others_met=all(each.value <= each.most for each in bounded))
 
 
 if __name__ == "__main__":

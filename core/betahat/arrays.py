@@ -49,7 +49,12 @@ def take_columns(x: Floats, columns: slice | Ints) -> Floats:
 
 def product(x: Floats, matrix: Floats) -> Floats:
     """x·matrix, in the layout of x."""
-    return (matrix.T @ x.T).T if _is_by_columns(x) else x @ matrix
+    return (matrix.T @ x.T).T if matrix.ndim > 1 and _is_by_columns(x) else x @ matrix
+
+
+def every(flags: Bools) -> bool:
+    """`all`, in a third of its time on the few cells of one row."""
+    return bool(np.count_nonzero(flags) == flags.size)
 
 
 def _is_by_columns(x: Floats) -> bool:

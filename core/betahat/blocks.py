@@ -6,7 +6,8 @@ larger than memory and a cluster can share each algorithm.
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import reduce
+from functools import lru_cache, reduce
+from itertools import chain
 from typing import Any, Protocol, TypeVar, cast
 
 import numpy as np
@@ -39,7 +40,7 @@ class Blocks(Protocol[B_co]):
         """The same blocks, computed once and held in memory."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # not frozen, which would slow every small prediction
 class LocalBlocks(Blocks[B_co]):
     """Blocks that this process reads one after another."""
 
@@ -48,8 +49,7 @@ class LocalBlocks(Blocks[B_co]):
 
     def flat_map(self, transform: Callable[[B_co], Iterable[S]]) -> Blocks[S]:
         return LocalBlocks(
-            lambda: (part for block in self.read() for part in transform(block)),
-            self.come_from_memory,
+            lambda: chain.from_iterable(map(transform, self.read())), self.come_from_memory
         )
 
     def reduce(self, summarise: Callable[[B_co], S], merge: Callable[[S, S], S]) -> S:
@@ -112,6 +112,7 @@ def spans(length: int, step: int) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, length, step))
 
 
+@lru_cache
 def block_rows(width: int) -> int:
     """Rows enough to keep BLAS busy, in a block of about 8 MB; never over 128 MB."""
     width = max(width, 1)

@@ -1,10 +1,11 @@
 """Predictions of a stored model for new rows."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from betahat.arrays import Bools, Floats, Ints
+from betahat.arrays import Bools, Floats, Ints, every
 from betahat.blocks import Blocks, block_rows
 from betahat.design.census import read_weights
 from betahat.design.encoder import INTERCEPT
@@ -20,8 +21,7 @@ from betahat.table import Frame, Table
 OFFSET = "(offset)"
 
 
-@dataclass(frozen=True, slots=True)
-class Wishes:
+class Wishes(NamedTuple):
     on_unusable: Policy = "error"
     interval: IntervalKind | None = None
     level: float | None = None
@@ -91,7 +91,7 @@ def decision_at(model: Model, threshold: float | None) -> Decision:
 
 
 def finite(values: Floats, frame: Frame, screened: Screened, what: str = "prediction") -> Floats:
-    if not np.isfinite(values).all():
+    if not every(np.isfinite(values)):
         wrong = ~np.isfinite(values).reshape(len(values), -1).all(axis=1)
         if screened.unusable is not None:
             wrong &= ~screened.unusable

@@ -1,8 +1,7 @@
 """A table of named columns, as the core reads it."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 from betahat.arrays import Bools, Floats, Ints, take_rows
 from betahat.blocks import Blocks, spans
@@ -10,8 +9,7 @@ from betahat.blocks import Blocks, spans
 Label: TypeAlias = str | bool | int | float
 
 
-@dataclass(frozen=True, slots=True)
-class Frame:
+class Frame(NamedTuple):
     """Some rows of some columns, as one matrix, so that no check needs a loop over columns.
 
     A cell is finite, or NaN where it is missing. A column of text or booleans has an entry in

@@ -62,10 +62,15 @@ def create_app(settings: Settings) -> FastAPI:
         redoc_url=None,
         telemetry={"tracing": False, "metrics": False, "logs": False},  # costly even when unused
         routes=[*routes, pages.swagger_files],
-        middleware=list(_middleware(settings, [r for r in routes if isinstance(r, APIRoute)])),
         exception_handlers={HTTPException: no_such_route},
     )
     app.openapi = cache(partial(openapi.document, app))  # type: ignore[method-assign]
+    # Around FastAPI's own layers, which the busiest routes then never enter.
+    stack = app.build_middleware_stack()
+    ours = _middleware(settings, [route for route in routes if isinstance(route, APIRoute)])
+    for layer, arguments, options in reversed(list(ours)):
+        stack = layer(stack, *arguments, **options)
+    app.middleware_stack = stack
     return app
 
 

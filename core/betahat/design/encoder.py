@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import accumulate, pairwise, product
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
-from betahat.arrays import Bools, Floats, Ints, row_kronecker
+from betahat.arrays import Bools, Floats, Ints, every, row_kronecker, take_columns
 from betahat.design.expressions import Cell, Expression
 from betahat.design.inputs import Inputs
 from betahat.design.variables import Factor, Powers, Variable
@@ -43,8 +44,7 @@ class Term:
     contrasts: tuple[bool, ...]  # whether each part, if it is a factor, leaves out its base
 
 
-@dataclass(frozen=True, slots=True)
-class Encoded:
+class Encoded(NamedTuple):
     x: Floats  # without the intercept's column
     offset: Floats
     unseen: dict[int, Bools]  # by part: rows of a level that training did not see
@@ -131,7 +131,7 @@ class Encoder:
 
         x = np.empty((len(cells), self.width))
         for columns, positions in self._plan.products:
-            x[:, columns] = reduce(np.multiply, (cells[:, row] for row in positions))
+            x[:, columns] = reduce(np.multiply, [take_columns(cells, row) for row in positions])
         values: dict[int, Floats] = {}
         unseen: dict[int, Bools] = {}
         for term, span in self._plan.others:
@@ -149,7 +149,7 @@ class Encoder:
         if not isinstance(variable, Factor):
             return variable(cells)
         levels = variable(cells)
-        if levels.min() < 0:
+        if not every(levels >= 0):
             unseen[index] = levels < 0
             levels[unseen[index]] = variable.commonest
         indicators = np.zeros((len(cells), len(variable.levels)))

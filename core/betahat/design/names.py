@@ -69,6 +69,8 @@ def match_columns(table: Table, wanted: Sequence[str]) -> Sequence[str]:
     if table.names == wanted:
         return wanted
     exact = set(wanted).intersection(table.names)
+    if exact.issuperset(wanted):
+        return wanted
     others = Names([name for name in table.names if name not in exact])
     claims = Counter(loosely(name) for name in set(wanted) - exact)
 

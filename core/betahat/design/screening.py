@@ -1,11 +1,10 @@
 """New rows on their way to a fitted model: what is missing, unseen or out of range in them."""
 
-from dataclasses import dataclass
-from typing import Literal, NoReturn, TypeAlias
+from typing import Literal, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 
-from betahat.arrays import Bools, Floats, Ints
+from betahat.arrays import Bools, Floats, Ints, every
 from betahat.design.encoder import Encoded, Encoder, Part
 from betahat.design.levels import UNSEEN, labelled, spell
 from betahat.design.transforms import undefined
@@ -18,15 +17,13 @@ FLAG_CODES = ("missing_value", "unseen_level", "extrapolation")
 _REMEDY = 'or set `on_unusable` to "null" or "impute".'
 
 
-@dataclass(frozen=True, slots=True)
-class Policies:
+class Policies(NamedTuple):
     missing: Policy  # for a gap that could be imputed
     unseen: Policy
     irreplaceable: Policy  # for a gap in an offset, where "impute" can only mean "error"
 
 
-@dataclass(frozen=True, slots=True)
-class Screened:
+class Screened(NamedTuple):
     x: Floats
     offset: Floats
     unusable: Bools | None = None  # rows whose results mean nothing
@@ -37,7 +34,7 @@ def screen(encoder: Encoder, frame: Frame, policies: Policies) -> Screened:
     cells = encoder.inputs.code(frame)
     lowest, highest = encoder.bounds
     ordinary = (cells >= lowest) & (cells <= highest)  # a gap or an unseen level fails this too
-    if ordinary.all():
+    if every(ordinary):
         encoded = encoder.encode(cells)
         if not encoded.unseen:
             refuse_undefined(encoder, encoded, cells, frame.rows)
@@ -90,7 +87,7 @@ def refuse_undefined(encoder: Encoder, encoded: Encoded, cells: Floats, rows: In
     """Names the term and the row where a transform, such as the log of zero, has no value."""
     if not encoder.transforms:
         return
-    if not (finite := np.isfinite(encoded.x)).all():
+    if not every(finite := np.isfinite(encoded.x)):
         row, column = np.argwhere(~finite)[0]
         raise undefined(encoder.term_labels[encoder.term_of_column[column]], rows[row])
     if encoder.offsets and not (finite := np.isfinite(encoded.offset)).all():

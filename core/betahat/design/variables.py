@@ -66,10 +66,11 @@ class Spline:
     def __call__(self, cells: Floats) -> Floats:
         x = self.operand(cells)
         piece = self.knots.searchsorted(x, "right")
-        distance = (x - self.knots[np.maximum(piece - 1, 0)])[:, None]
-        value: Floats = self.coefficients[0, piece]
+        distance = (x - self.knots.take(piece - 1, mode="clip"))[:, None]
+        value: Floats = self.coefficients[0].take(piece, 0)
         for coefficient in self.coefficients[1:]:
-            value = value * distance + coefficient[piece]
+            value *= distance
+            value += coefficient.take(piece, 0)
         return value
 
 
@@ -84,7 +85,7 @@ class Factor:
     def __call__(self, cells: Floats) -> Ints:
         """Each row's level, or −1 for a value that training did not see."""
         value = self.operand(cells)
-        nearest = np.minimum(self.values.searchsorted(value), len(self.values) - 1)
+        nearest = self.values[:-1].searchsorted(value)
         return np.where(self.values[nearest] == value, self.ranks[nearest], -1)
 
 

@@ -23,6 +23,7 @@ def add_command(parser: argparse.ArgumentParser) -> None:
 def _serve(arguments: argparse.Namespace) -> None:
     # uvicorn finishes the requests in flight, then raises the signal again for this handler.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    gc.disable()  # until all is imported: collecting meanwhile takes a tenth of the start
     import uvicorn
 
     from betahat_service.cli.supervision import run_workers
@@ -79,4 +80,5 @@ def worker_app() -> "FastAPI":
     app = create_app(Settings())
     gc.freeze()  # a full collection of all that was imported would stall predictions
     gc.set_threshold(10_000)  # at 700, the requests in flight would set off one after another
+    gc.enable()
     return app

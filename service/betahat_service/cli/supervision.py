@@ -1,5 +1,6 @@
 """Runs uvicorn as `uvicorn.run` does, but a server that is stopping refuses connections."""
 
+import gc
 import sys
 from contextlib import suppress
 
@@ -17,6 +18,7 @@ class _Supervisor(Multiprocess):
 def run_workers(config: Config) -> None:
     with suppress(KeyboardInterrupt):
         if config.workers > 1:
+            gc.enable()  # no app is made in this process
             _Supervisor(config, [config.bind_socket()]).run()
             return
         server = Server(config)

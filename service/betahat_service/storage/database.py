@@ -11,17 +11,14 @@ from threading import Lock
 from time import monotonic
 from typing import TypeVar
 
-from alembic import command
-from alembic.config import Config
-from alembic.migration import MigrationContext
-from alembic.script import ScriptDirectory
-from sqlalchemy import Connection, exc
+from sqlalchemy import Connection, exc, inspect, text
 
 from betahat_service.errors import CatalogDownError
 from betahat_service.storage import dialects
 
 T = TypeVar("T")
 
+_MIGRATIONS = Path(__file__).with_name("migrations")
 _WRITERS = 24
 _PROBE_SECONDS = 0.25  # enough for a server that is back to answer
 
@@ -76,13 +73,9 @@ class Database:
 
     def migrate(self) -> None:
         """Under the write lock, so of servers that start together only the first does anything."""
-        config = _migrations()
         with self.writing() as connection:
             if not _is_current(connection):
-                config.attributes.update(
-                    connection=connection, root=self._path and self._path.parent
-                )
-                command.upgrade(config, "head")
+                _upgrade(connection, self._path and self._path.parent)
 
     def require_current(self) -> None:
         with self.reading() as connection:
@@ -115,16 +108,20 @@ class Database:
             self._probing.release()
 
 
-def _migrations() -> Config:
-    config = Config()
-    config.set_main_option("script_location", "betahat_service.storage:migrations")
-    return config
+def _upgrade(connection: Connection, root: Path | None) -> None:
+    from alembic import command, config  # slow to import, and seldom needed
+
+    settings = config.Config(attributes={"connection": connection, "root": root})
+    settings.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
+    command.upgrade(settings, "head")
 
 
 def _is_current(connection: Connection) -> bool:
-    scripts = ScriptDirectory.from_config(_migrations()).walk_revisions()
-    newest, *earlier = (script.revision for script in scripts)
-    revision = MigrationContext.configure(connection).get_current_revision()
+    """A migration's file is named after its revision."""
+    *earlier, newest = sorted(file.name[1:5] for file in _MIGRATIONS.glob("versions/r*.py"))
+    revision = None
+    if inspect(connection).has_table("alembic_version"):
+        revision = connection.scalar(text("SELECT version_num FROM alembic_version"))
     if revision not in (newest, *earlier, None):
         raise UnusableStorageError(
             "a later release of betahat wrote it. Use that release, or restore an earlier backup"

@@ -1,8 +1,10 @@
 """The three shapes of a JSON table. Each is decoded a part at a time, straight into an array."""
 
 import re
+import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain
+from functools import lru_cache
+from itertools import chain, starmap
 from types import NoneType
 from typing import Any
 
@@ -28,7 +30,8 @@ _PART_BYTES = 2**19
 _PART_RECORDS = 2048
 _FLOATS_PER_COLUMN = 100  # its name, and its entries in the dictionaries that go by name
 _BETWEEN_ROWS = re.compile(rb"\]\s*,")
-_KINDS = {int: "a number", float: "a number", str: "text", bool: "a boolean", NoneType: "null"}
+_NUMBERS, _NUMBER = frozenset([int, float]), "a number"
+_KINDS = {int: _NUMBER, float: _NUMBER, str: "text", bool: "a boolean", NoneType: "null"}
 TOO_LARGE = "Upload the table as a dataset, or send less of it."
 
 
@@ -53,15 +56,7 @@ def from_matrix(
             _require_room(1, width, limits)
             # Pages that are never touched cost nothing, and a second copy is spared.
             cells = np.empty((most_cells // width, width + (y is not None)))
-        if set(map(len, rows)) != {width}:
-            index = next(index for index, row in enumerate(rows) if len(row) != width)
-            raise DataError(
-                f"Row {n_rows + index} of `X` has {len(rows[index])} values, and row 0 has "
-                f"{width}. Give all rows the same length, with null for a missing value.",
-                f"X[{n_rows + index}]",
-            )
-        numbers = np.fromiter(chain.from_iterable(rows), np.float64, len(rows) * width)
-        cells[n_rows : n_rows + len(rows), :width] = numbers.reshape(-1, width)
+        cells[n_rows : n_rows + len(rows), :width] = _as_array(rows, width, n_rows)
         n_rows += len(rows)
         after_part()
     assert cells is not None
@@ -86,6 +81,25 @@ def from_matrix(
     columns = _Columns()
     columns.fill(cells[:, -1:], [target], [values])
     return MemoryTable((*names, target), cells, columns.labels(), columns.faults)
+
+
+def _as_array(rows: list[list[float | None]], width: int, first_row: int) -> Floats:
+    try:  # thrice as quick as numpy, but it takes no null
+        return np.ndarray((len(rows), width), buffer=b"".join(starmap(_packer(width), rows)))
+    except struct.error:
+        for number, row in enumerate(rows, first_row):
+            if len(row) != width:
+                raise DataError(
+                    f"Row {number} of `X` has {len(row)} values, and row 0 has {width}. Give all "
+                    "rows the same length, with null for a missing value.",
+                    f"X[{number}]",
+                ) from None
+        return np.array(rows, np.float64)
+
+
+@lru_cache
+def _packer(width: int) -> Callable[..., bytes]:
+    return struct.Struct(f"{width}d").pack
 
 
 def _parts(x: Raw) -> Iterator[bytes | Raw]:
@@ -145,8 +159,10 @@ def from_records(text: Raw, limits: Limits) -> MemoryTable:
 
 
 def _require_room(n_rows: int, n_columns: int, limits: Limits) -> None:
-    work = f"A table of {n_rows:,} rows and {n_columns:,} columns"
-    limits.require_memory((2 * n_rows + _FLOATS_PER_COLUMN) * n_columns, work, TOO_LARGE)
+    floats = (2 * n_rows + _FLOATS_PER_COLUMN) * n_columns
+    if not limits.fits(floats):
+        work = f"A table of {n_rows:,} rows and {n_columns:,} columns"
+        limits.require_memory(floats, work, TOO_LARGE)
 
 
 class _Columns:
@@ -168,7 +184,10 @@ class _Columns:
         first_row: int = 0,
     ) -> None:
         coded = {
-            name: self._coded(name, values, first_row)
+            name: values
+            if _NUMBERS.issuperset(map(type, values))
+            and self._kinds.setdefault(name, _NUMBER) == _NUMBER
+            else self._coded(name, values, first_row)
             for name, values in zip(names, columns, strict=True)
         }
         try:
@@ -187,7 +206,7 @@ class _Columns:
             if name not in self.faults:
                 self.faults[name] = self._describe_mix(name, values, first_row)
             return [None] * len(values)
-        if kind == "a number":
+        if kind == _NUMBER:
             return values
         codes = self._codes.setdefault(name, {})
         return [None if value is None else codes.setdefault(value, len(codes)) for value in values]

@@ -18,7 +18,7 @@ BEYOND_FLOATS = "holds a number that is too large for 64-bit arithmetic. Change 
 _LONE_SURROGATE = re.compile(
     rb"\\ud[89ab]..(?!\\ud[c-f])|(?<!\\ud[89ab]..)\\ud[c-f]", re.IGNORECASE
 )
-_COUNTED_BYTES = 2**19
+_SHORT_BYTES, _COUNTED_BYTES = 2**13, 2**19
 _WORDS = {"str": "text", "bool": "true or false", "int": "a number", "float": "a number"}
 _WORDS |= {"array": "an array", "object": "an object"}
 
@@ -35,7 +35,7 @@ class JsonText:
         return memoryview(self._text)[3 if has_mark else 0 :]
 
     def count(self, character: bytes) -> int:
-        if isinstance(self._text, bytes):
+        if isinstance(self._text, bytes) and len(self._text) < _SHORT_BYTES:
             return self._text.count(character)
         codes = np.frombuffer(self._text, np.uint8)  # a map has no count, and numpy's is quicker
         parts = spans(len(codes), _COUNTED_BYTES)

@@ -1,12 +1,12 @@
 """A table that is held whole, as a JSON request's is."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from betahat.arrays import Floats
-from betahat.blocks import Blocks, LocalBlocks, block_rows, spans
+from betahat.blocks import Blocks, LocalBlocks, block_rows
 from betahat.errors import DataError
 from betahat.table import Frame, Label
 
@@ -39,12 +39,12 @@ class MemoryTable:
             columns = [positions.get(name, 0) for name in names]
             absent = [at for at, name in enumerate(names) if name not in positions]
 
-        def frames() -> Iterator[Frame]:
-            for rows in spans(self.n_rows, block_rows(len(names))):
-                block = self.cells[rows]
-                cells = block[:, columns] if self.names else np.empty((len(block), len(names)))
-                if absent:
-                    cells[:, absent] = np.nan
-                yield Frame(np.arange(rows.start, rows.start + len(cells)), cells, labels)
+        def frame(start: int) -> Frame:
+            block = self.cells[start : start + step]
+            cells = block[:, columns] if self.names else np.empty((len(block), len(names)))
+            if absent:
+                cells[:, absent] = np.nan
+            return Frame(np.arange(start, start + len(cells)), cells, labels)
 
-        return LocalBlocks(frames)
+        step = block_rows(len(names))
+        return LocalBlocks(lambda: map(frame, range(0, len(self.cells), step)))
