@@ -85,3 +85,13 @@ def test_softmax_derivatives_match_differences(baseline):
     hessian = loss.hessian(SimpleNamespace(x=x, weights=weights), x @ theta.T, expected=False)
     assert_allclose(value_and_gradient(theta)[1:], rises[:, 0] / (2 * STEP), atol=1e-6)
     assert_allclose(hessian, rises[:, 1:] / (2 * STEP), atol=1e-6)
+
+
+def test_the_logistic_loss_of_a_row_is_the_same_beside_a_proportion():
+    """Rows that are all 0 or 1 take a shorter way."""
+    eta = np.tile([-900, -41, -39, -1, 0, 1e-9, 3, 39, 41, 900], 2)[:, None]
+    loss, y = GlmLoss(families.Binomial(), "logit"), np.repeat([0.0, 1.0], 10)
+    with np.errstate(all="ignore"):
+        general = loss.evaluate(np.append(y, 0.5), np.vstack([eta, 0]))
+    for short, long in zip(loss.evaluate(y, eta), general, strict=True):
+        assert_allclose(short, long[:-1], rtol=1e-13, atol=1e-16)

@@ -114,6 +114,9 @@ class GlmProblem(OnDesignColumns):
             point = optimum.point
             constant, theta = point.theta[:, 0], point.theta[:, 1:]
             theta = theta if self.rotation is None else theta @ self.rotation.T
+            if len(theta) > 1 and strength.l1 and not strength.l2:
+                # L1 is least where a median class is at 0. An even count has a range of medians.
+                theta = theta - np.quantile(theta, 0.5, axis=0, method="lower")
             restored = self.scaling.restore(constant, theta)
             if len(restored) > 1:  # a shift of every class's intercept changes nothing
                 restored[:, 0] -= restored[:, 0].mean()

@@ -172,3 +172,16 @@ def test_a_column_without_a_header_is_a_feature_only_if_asked_for():
 )
 def test_a_target_must_suit_the_task(y, formula, task, words):
     assert words in refusal(learn, {"y": y}, formula, task=task)
+
+
+@pytest.mark.parametrize(("scale", "words"), [(1e150, "overflow"), (1e-150, "vanish")])
+def test_a_feature_whose_squares_are_out_of_range_is_refused(scale, words):
+    rows = ROWS | {"area": [scale * area for area in ROWS["area"]]}
+    assert f"reach {120 * scale:.3g}: their squares {words}" in refusal(learn, rows, "y ~ area")
+
+
+@pytest.mark.parametrize("scale", [1e140, 1e-140])
+def test_a_feature_just_inside_that_range_is_fitted(scale):
+    rows = ROWS | {"area": [scale * area for area in ROWS["area"]]}
+    far, near = (fit({"type": "ols"}, each, formula="y ~ area") for each in (rows, ROWS))
+    np.testing.assert_allclose(estimates(far) * [1, scale], estimates(near))

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
-from scipy.special import expit, log_expit, log_ndtr
+from scipy.special import expit, log_expit, log_ndtr, xlogy
 
 from betahat.errors import OptionError
 from betahat.links import LINKS
 from betahat.solvers import newton
 from tests.fitting import estimates, fit, warning_codes
 from tests.simulated import FORMULA, draw, glm, std_errors
+from tests.spies import spy
 
 
 @pytest.mark.parametrize("link", ["log", "identity", "inverse", "sqrt"])
@@ -95,3 +96,13 @@ def test_running_out_of_steps_is_not_converged(monkeypatch):
 def test_a_link_that_allows_no_coefficients_is_refused():
     with pytest.raises(OptionError, match="keep the intercept"):
         fit(glm("gamma", "identity"), {"x": [-1, 1, 2], "y": [1, 2, 3]}, formula="y ~ 0 + x")
+
+
+@pytest.mark.parametrize("roles", [{}, {"offset": "o"}])
+def test_the_null_model_is_the_mean_unless_there_is_an_offset(roles, monkeypatch):
+    shortcuts, table = spy(monkeypatch, newton, "_at_the_mean"), draw("poisson", "log")
+    model = fit(glm("poisson"), table, formula=FORMULA, **roles)
+    exposure = np.exp(table["o"] * bool(roles))
+    y, mu = table["y"], exposure * table["y"].sum() / exposure.sum()
+    assert model.fit.statistics["null_deviance"] == pytest.approx(2 * xlogy(y, y / mu).sum())
+    assert (shortcuts[0] is None) == bool(roles)

@@ -7,6 +7,7 @@ from betahat.solvers import cholesky
 from betahat.solvers.curvature import GramCurvature, RowCurvature
 from betahat.solvers.quadratic import ActiveSet, Penalty
 from tests.problems import features
+from tests.spies import spy
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -59,3 +60,23 @@ def test_an_active_set_too_large_for_memory_is_refused():
     penalty = Penalty(np.full(400, 1e-9), np.ones(400))
     with pytest.raises(LimitError, match="nonzero coefficients"):
         ActiveSet(curvature, z.T @ np.ones(5), np.zeros(400)).minimise(penalty)
+
+
+def test_a_factor_that_has_used_up_its_room_is_made_anew(monkeypatch):
+    appends = spy(monkeypatch, cholesky.FaceFactor, "_append")
+    z, l2 = features(np.random.default_rng(0), 400, 260), np.zeros(260)
+    factor = cholesky.FaceFactor(GramCurvature(z.T @ z))
+    for first in range(0, 200, 20):  # as many leave as join, and each leaves a column in the root
+        factor.move_to(np.isin(np.arange(260), range(first, first + 60)), l2)
+        on = z[:, factor.columns]
+        np.testing.assert_allclose(on.T @ on @ factor.solve(np.ones(60)), 1, rtol=1e-8)
+    assert set(appends) == {True, False}
+
+
+def test_a_wrong_guess_at_the_likely_columns_costs_no_accuracy():
+    z = features(np.random.default_rng(0), 50, 20)
+    penalty = Penalty(np.full(20, 5.0), np.zeros(20))
+    told, misled = (ActiveSet(GramCurvature(z.T @ z), z.sum(axis=0), np.zeros(20)) for _ in "ab")
+    assert told.minimise(penalty)
+    assert misled.minimise(penalty, likely=told.beta == 0)
+    np.testing.assert_allclose(misled.beta, told.beta, atol=1e-12)

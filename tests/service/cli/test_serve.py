@@ -1,5 +1,6 @@
 """`betahat serve`: its flags and settings, and how it refuses to start."""
 
+import os
 import socket
 import subprocess
 from pathlib import Path
@@ -76,3 +77,13 @@ def test_no_key_beyond_loopback_gets_a_warning_at_any_level(tmp_path, host, keys
     (tmp_path / "file").touch()  # as a data folder, it stops the server before it listens
     server = Server(tmp_path / "file", host=host, api_keys=keys, log_level="error")
     assert ("NO AUTHENTICATION" in failure(server)) == is_warned
+
+
+def test_a_fit_gets_no_more_threads_than_the_cores_that_the_server_may_use(monkeypatch):
+    monkeypatch.setattr(os, "cpu_count", lambda: 64)
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [min(allowed)])
+    try:
+        assert Settings().threads_per_fit == 1
+    finally:
+        os.sched_setaffinity(0, allowed)

@@ -1,14 +1,16 @@
 """The catalog's migrations and transactions."""
 
 from contextlib import closing, suppress
+from pathlib import Path
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
 from sqlalchemy import insert, select
 
 from betahat_service.errors import DiskFullError
-from betahat_service.storage.database import Database, UnusableStorageError
+from betahat_service.storage.database import _MIGRATIONS, Database, UnusableStorageError
 from betahat_service.storage.opening import open_storage
 from betahat_service.storage.schema import metadata, names
 
@@ -32,6 +34,13 @@ def stored_names(database):
 def test_the_migrations_make_the_schema(database):
     with database.reading() as connection:
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+
+
+def test_each_migrations_file_is_named_after_its_revision():
+    """A start reads only the names."""
+    scripts = list(ScriptDirectory(_MIGRATIONS).walk_revisions())
+    names = sorted((Path(script.path).name[:6] for script in scripts), reverse=True)
+    assert names == [f"r{script.revision}_" for script in scripts]
 
 
 def test_migrating_again_keeps_the_rows(database):

@@ -1,0 +1,111 @@
+"""Newton's shortcuts on long tables give the plain answer, and give way where they must."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from betahat.estimation import likelihood
+from betahat.solvers import hessians
+from betahat.solvers.hessians import Hessians
+from betahat.solvers.objective import Objective
+from tests.fitting import estimates, fit, named, warning_codes
+from tests.problems import classification
+from tests.simulated import glm, std_errors
+from tests.spies import spy
+
+ROWS = 20_000
+LOGISTIC = {"type": "logistic"}
+
+
+def plain_fit(spec, table, **fields):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(likelihood, "pilot", lambda *_: None)
+        patch.setattr(likelihood, "SMALL", np.inf)
+        patch.setattr(hessians, "_DEAR_PRODUCTS", np.inf)
+        return fit(spec, table, **fields)
+
+
+def assert_same(model, plain):
+    assert warning_codes(model) == warning_codes(plain)
+    assert_allclose(estimates(model), estimates(plain), rtol=1e-8, atol=1e-9)
+    assert_allclose(std_errors(model), std_errors(plain), rtol=1e-8)
+
+
+@pytest.mark.parametrize(("features", "classes"), [(5, 2), (5, 4)])
+def test_a_sample_gives_the_start(features, classes, monkeypatch):
+    starts = spy(monkeypatch, likelihood, "pilot")
+    x, y = classification(0, ROWS, features, classes)
+    assert_same(fit(LOGISTIC, named(x, y=y)), plain_fit(LOGISTIC, named(x, y=y)))
+    assert starts[0] is not None
+
+
+def test_a_sample_that_lacks_a_level_is_put_aside(monkeypatch):
+    starts = spy(monkeypatch, likelihood, "pilot")
+    x, y = classification(0, ROWS)
+    y[:2] = 0, 1
+    table = named(x, y=y, g=np.where(np.arange(ROWS) < 2, "rare", "common"))
+    assert_same(fit(LOGISTIC, table), plain_fit(LOGISTIC, table))
+    assert starts == [None]
+
+
+def test_a_sample_that_is_separated_where_the_table_is_not_is_put_aside(monkeypatch):
+    starts = spy(monkeypatch, likelihood, "pilot")
+    x, y = classification(0, ROWS)
+    flagged = np.arange(ROWS) < 200
+    y[flagged], y[0] = 1, 0
+    table = named(x, y=y, flagged=flagged)
+    model = fit(LOGISTIC, table)
+    assert_same(model, plain_fit(LOGISTIC, table))
+    assert "separation" not in warning_codes(model)
+    assert starts == [None]
+
+
+def test_a_start_at_which_an_unsampled_row_is_wild_is_put_aside(monkeypatch):
+    starts = spy(monkeypatch, likelihood, "pilot")
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=ROWS)
+    y = rng.poisson(np.exp(x))
+    x[0] = 40
+    assert_same(fit(glm("poisson"), {"x": x, "y": y}), plain_fit(glm("poisson"), {"x": x, "y": y}))
+    assert starts == [None]
+
+
+@pytest.mark.parametrize(("shift", "scale", "formed"), [(0, 1, 0), (1e6, 1, 1), (0, 1e80, 1)])
+def test_orthonormal_columns_are_formed_only_for_an_awkward_design(
+    shift, scale, formed, monkeypatch
+):
+    x, y = classification(0, ROWS)
+    plain, explicit = plain_fit(LOGISTIC, named(x, y=y)), spy(monkeypatch, Objective, "explicit")
+    model = fit(LOGISTIC, named(scale * x + shift, y=y))
+    assert len(explicit) == formed
+    assert_allclose(scale * estimates(model)[1:], estimates(plain)[1:], rtol=1e-8)
+    assert_allclose(scale * std_errors(model)[1:], std_errors(plain)[1:], rtol=1e-8)
+
+
+@pytest.fixture
+def recycling(monkeypatch):
+    """On tables of any size. Gives each step's curvature, and those that were worked out."""
+    monkeypatch.setattr(hessians, "_DEAR_PRODUCTS", 1)
+    return spy(monkeypatch, Hessians, "at"), spy(monkeypatch, Objective, "hessian")
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("options", [{}, {"penalty": 1e-3}, {"penalty": 1e-3, "l1_ratio": 1}])
+def test_a_recycled_hessian_reaches_the_same_optimum(options, classes, seed, recycling):
+    x, y = classification(seed, 2_000, 40, classes)
+    steps, worked_out = recycling
+    model = fit(LOGISTIC | options, named(x, y=y))
+    assert len(worked_out) < len(steps)
+    plain = plain_fit(LOGISTIC | options, named(x, y=y))
+    assert model.fit.statistics["converged"]
+    assert_allclose(estimates(model), estimates(plain), atol=1e-8)
+
+
+def test_a_hessian_that_goes_stale_is_worked_out_again(recycling):
+    """Under separation the curvature falls at every step."""
+    x, _ = classification(0, 300, 40)
+    model = fit(LOGISTIC, named(x, y=x[:, 0] > x[:, 1]))
+    steps, worked_out = recycling
+    assert len(worked_out) > len(steps) / 3 > 5
+    assert warning_codes(model)[0] == "separation"
