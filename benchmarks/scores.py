@@ -19,6 +19,7 @@ class Score:
     theirs: float
     target: float | None
     are_rates: bool = False  # else they are seconds
+    has_rival: bool = True  # else the peer is a ceiling
 
     @property
     def ratio(self) -> float:

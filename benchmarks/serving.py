@@ -99,12 +99,12 @@ def rates(folder: Path) -> Iterator[Score]:
             sides += [(bare, "/", body), *[formula_side(ours)] * (rows == 1)]
             own, *others = load.rates_in_turns(*sides)
             score = partial(Score, "Predictions a second", are_rates=True)
-            peers = ("the usual service", "MLServer", "a bare ASGI app")
-            yield from map(partial(score, title, own), peers, others, (*targets, None))
+            peers = ("the usual service", "MLServer")
+            yield from map(partial(score, title, own), peers, others, targets)
+            yield score(title, own, "a bare ASGI app", others[2], None, has_rival=False)
             if rows == 1:
-                yield score(
-                    "1 record, with levels and a spline", others[-1], "1 plain row", own, 0.5
-                )
+                title = "1 record, with levels and a spline"
+                yield score(title, others[3], "1 plain row", own, 0.5, has_rival=False)
 
 
 def fit(folder: Path) -> Iterator[Score | Bounded]:
@@ -181,7 +181,8 @@ def main() -> None:
         with TemporaryDirectory() as folder:
             figures += parts[name](Path(folder))
     bounded = [figure for figure in figures if isinstance(figure, Bounded)]
-    print("| | betahat | At most |\n|---|--:|--:|")
+    if bounded:
+        print("| | betahat | At most |\n|---|--:|--:|")
     for figure in bounded:
         most = f"{figure.most:.3g}" + ", missed" * bool(figure.value > figure.most)
         print(f"| {figure.title} | {figure.value:.3g} | {most} |")

@@ -103,9 +103,8 @@ def scores(work: Work, entrants: dict[str, Entrant]) -> list[Score]:
     fastest = min(work.peers, key=times.__getitem__)
     found = [Score("Solvers", title, times["betahat"], fastest, times[fastest], work.target)]
     if "dsyrk" in times:
-        found.append(
-            Score("Solvers", title, times["betahat"], "one `dsyrk`", times["dsyrk"], 1 / 1.5)
-        )
+        ceiling = {"peer": "one `dsyrk`", "theirs": times["dsyrk"], "target": 1 / 1.5}
+        found.append(replace(found[0], **ceiling, has_rival=False))
     if work.request_target:
         peer, target = work.request_target
         found.append(Score("Fit requests", title, times["request"], peer, times[peer], target))
