@@ -106,7 +106,9 @@ def _line_search(
 ) -> Point | None:
     """Halves the step until it keeps a part of its promise. `slack` allows for rounding."""
     before = point.loss + penalty(point.theta.ravel())
-    for length in 0.5 ** np.arange(_MOST_HALVINGS):
+    # Along a direction without curvature a step is vast, and promises far more than there is.
+    longest = 10 * before / promise if promise > 10 * before > 0 else 1
+    for length in longest * 0.5 ** np.arange(_MOST_HALVINGS):
         trial = objective.at(point.theta + length * step)
         if trial.loss + penalty(trial.theta.ravel()) <= before - 1e-4 * length * promise + slack:
             return trial

@@ -70,6 +70,24 @@ def test_a_start_at_which_an_unsampled_row_is_wild_is_put_aside(monkeypatch):
     assert starts == [None]
 
 
+@pytest.mark.parametrize("depth", [20, 40, 80])
+def test_a_start_where_a_level_has_no_curvature_left_is_recovered_from(depth, monkeypatch):
+    """A rare level's rows are predicted with certainty and half are wrong: the step is vast."""
+
+    def saturated(curvatures, entries):
+        whole = curvatures.objective
+        theta = np.zeros((1, entries))
+        theta[0, -1] = depth * np.sqrt(4 / ROWS)
+        return whole.at(theta)
+
+    x, y = classification(0, ROWS)
+    y[:4] = 0, 1, 0, 1
+    table = named(x, y=y, rare=np.arange(ROWS) < 4)
+    plain = plain_fit(LOGISTIC, table)
+    monkeypatch.setattr(likelihood, "pilot", saturated)
+    assert_same(fit(LOGISTIC, table), plain)
+
+
 @pytest.mark.parametrize(("shift", "scale", "formed"), [(0, 1, 0), (1e6, 1, 1), (0, 1e80, 1)])
 def test_orthonormal_columns_are_formed_only_for_an_awkward_design(
     shift, scale, formed, monkeypatch
