@@ -163,7 +163,7 @@ def test_every_example_works_and_every_reply_fits_its_schema(client, document):
 def test_the_docs_need_no_other_host(client):
     page = client.get("/docs").text
     assert not re.search(r"https?:|[\"']//", page)
-    assets = re.findall(r'(?:src|href)="([^"]+)"', page)
+    assets = re.findall(r'(?:src|href)="(?!data:)([^"]+)"', page)
     assert len(assets) >= 2
     assert all(client.get(asset).is_success for asset in assets)
 
