@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from betahat.blocks import gather
+from betahat.explanation.residuals import residuals
 from betahat.inference.term_tests import term_tests
 from betahat.prediction import Wishes, predict
 from tests import fitting
@@ -143,7 +144,12 @@ def test_each_covariance(by_r, name):
 @pytest.mark.parametrize("name", CASES)
 def test_the_diagnostics(by_r, name):
     model, expected = fit(name), by_r[name]
-    assert_allclose(model.record.sample.influence, expected["influence"], rtol=1e-5, atol=1e-6)
+    leverage, studentized, cooks_distance = np.transpose(expected["influence"])
+    kept, influential = residuals(model), model.fit.diagnostics.influential
+    assert sorted(kept.rows) == list(range(len(leverage)))
+    assert_allclose(kept.influence.leverage, leverage[kept.rows], rtol=1e-5)
+    assert_allclose(kept.influence.cooks_distance, cooks_distance[kept.rows], rtol=1e-5, atol=1e-6)
+    assert_allclose(influential.studentized, studentized[influential.rows], rtol=1e-5, atol=1e-6)
     tests = np.array([test for *_, test in term_tests(model.encoder, model.fit.coefficients)])
     assert_allclose(tests, expected["wald"], rtol=1e-3)
     if model.intercept:
