@@ -31,7 +31,8 @@ class Screened(NamedTuple):
 
 
 def screen(encoder: Encoder, frame: Frame, policies: Policies) -> Screened:
-    cells = encoder.inputs.code(frame)
+    # One layout, since BLAS rounds differently in each.
+    cells = np.ascontiguousarray(encoder.inputs.code(frame))
     lowest, highest = encoder.bounds
     ordinary = (cells >= lowest) & (cells <= highest)  # a gap or an unseen level fails this too
     if every(ordinary):

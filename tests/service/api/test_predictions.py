@@ -26,6 +26,15 @@ def test_every_shape_and_size_gets_the_line(client, path, shape, n_rows):
     np.testing.assert_allclose(reply["predictions"], 1 + 2 * x)
 
 
+def test_the_order_of_columns_does_not_move_a_last_digit(client):
+    x = np.random.default_rng(0).normal(size=(50, 9))
+    fit = {"model": {"type": "ols"}, "X": x[:, 1:].tolist(), "y": x[:, 0].tolist()}
+    path = f"/v1/models/{ok(client.post('/v1/models', json=fit), 201)['id']}/predict"
+    backwards = {f"x{k}": x[:, k].tolist() for k in range(8, 0, -1)}
+    expected = ok(client.post(path, json={"X": fit["X"]}))
+    assert ok(client.post(path, json={"columns": backwards})) == expected
+
+
 def test_a_worker_answers_as_the_event_loop_does(server, client, path):
     options = {"interval": "prediction", "explain": True, "on_unusable": "null"}
     rows = [[1], [None], [7]]
