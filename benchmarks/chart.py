@@ -5,6 +5,7 @@
 
 import matplotlib as mpl
 import msgspec
+import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks.scores import SAVED, Score
@@ -25,7 +26,8 @@ def draw(scores: list[Score]) -> Figure:
             if score.target:
                 panel.plot(score.target, row, "|", color=_INK, markersize=13)
             beyond = 1.15 * max(score.ratio, score.target or 1)
-            panel.text(beyond, row, f"{score.ratio:.2g} × {score.peer}", va="center")
+            ratio = np.format_float_positional(score.ratio, 2, fractional=False, trim="-")
+            panel.text(beyond, row, f"{ratio} × {score.peer}", va="center")
         panel.axvline(1, color=_INK, linewidth=0.8)
         panel.set_title(title, loc="left", fontweight="bold")
         panel.set(xscale="log", xlim=(0.004, 900), ylim=(len(members) - 0.4, -0.6))
