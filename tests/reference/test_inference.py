@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from betahat.batch import Batch
 from betahat.blocks import gather
 from betahat.explanation.residuals import residuals
 from betahat.inference.term_tests import term_tests
@@ -116,6 +117,14 @@ def fit(name, **options):
     return fitting.fit(spec | options, table, **roles)
 
 
+def studentized_residuals(model):
+    """Of every row, where the diagnostics list only the influential ones."""
+    kept, working = model.record.sample, model.fit.diagnostics.working
+    x, offset, _ = model.encoder.encode(kept.cells)
+    batch = Batch(kept.rows, x, kept.y, kept.weights, np.ones(len(x)), offset, {}, kept.cells)
+    return working.studentized(working.rows(batch))
+
+
 def close(found, expected):
     assert_allclose(found, np.array(expected, float), rtol=2e-5)
 
@@ -145,11 +154,11 @@ def test_each_covariance(by_r, name):
 def test_the_diagnostics(by_r, name):
     model, expected = fit(name), by_r[name]
     leverage, studentized, cooks_distance = np.transpose(expected["influence"])
-    kept, influential = residuals(model), model.fit.diagnostics.influential
+    kept = residuals(model)
     assert sorted(kept.rows) == list(range(len(leverage)))
     assert_allclose(kept.influence.leverage, leverage[kept.rows], rtol=1e-5)
     assert_allclose(kept.influence.cooks_distance, cooks_distance[kept.rows], rtol=1e-5, atol=1e-6)
-    assert_allclose(influential.studentized, studentized[influential.rows], rtol=1e-5, atol=1e-6)
+    assert_allclose(studentized_residuals(model), studentized, rtol=1e-5, atol=1e-6)
     tests = np.array([test for *_, test in term_tests(model.encoder, model.fit.coefficients)])
     assert_allclose(tests, expected["wald"], rtol=1e-3)
     if model.intercept:
