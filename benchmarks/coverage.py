@@ -15,9 +15,9 @@ from threadpoolctl import threadpool_limits
 
 from betahat.evaluation.evaluate import EvaluateOptions, evaluate
 from betahat.explanation.average_effects import EffectOptions, average_effects
-from tests.fitting import LIMITS, fit, table
+from tests.fitting import LIMITS, fit, predictions, table
 
-_REPLICATES, _ROWS = 2_000, 500
+_REPLICATES, _ROWS, _PAIRS = 2_000, 500, 10
 _RNG = np.random.default_rng(0)
 
 
@@ -33,6 +33,12 @@ _MODELS: dict[str, tuple[dict[str, Any], Callable[..., Any], Callable[..., Any]]
     "Poisson": ({"type": "glm", "family": "poisson"}, np.exp, _RNG.poisson),
     "`ols` of a logarithm, on the original scale": ({"type": "ols"}, np.exp, _log_normal),
     "Gamma": ({"type": "glm", "family": "gamma"}, np.exp, lambda mu: _RNG.gamma(3, mu / 3)),
+}
+# But for terms in y alone, which cancel, each is linear in y. So y's mean gives the mean loss.
+_LOSSES: dict[str, Callable[..., Any]] = {
+    "`logistic`": lambda y, p: -y * np.log(p[:, 1]) - (1 - y) * np.log(p[:, 0]),
+    "Poisson": lambda y, mu: 2 * (mu - y * np.log(mu)),
+    "Gamma": lambda y, mu: 2 * (y / mu + np.log(mu)),
 }
 
 
@@ -69,29 +75,33 @@ def _of_effects(name: str) -> Iterator[Any]:
 
 
 def _of_differences(name: str) -> Iterator[Any]:
-    """Between two fixed models, on new rows. The truth is from four million."""
-    spec, mean, draw = _MODELS[name]
+    """The coverage depends on how two models differ, so there are several pairs."""
+    for _ in range(_PAIRS):
+        yield from _of_one_pair(name)
 
-    def labelled(n: int) -> dict[str, Any]:
+
+def _of_one_pair(name: str) -> Iterator[Any]:
+    """Between two fixed models, on new rows. The truth is from a million rows without noise."""
+    spec, mean, draw = _MODELS[name]
+    undo = draw is _log_normal
+
+    def labelled(n: int, draw: Callable[..., Any] = draw) -> dict[str, Any]:
         rows = _inputs(n)
         return rows | {"g": rows["g"].astype(float), "y": draw(mean(_eta(**rows)))}
 
-    training = labelled(_ROWS)
+    training, many = labelled(_ROWS), labelled(1_000_000, lambda mu: mu)
     model, baseline = (
         fit(spec, training, formula=f"{_left(draw)} ~ {x}") for x in ("u * g + v", "u + v")
     )
-
-    options = EvaluateOptions(baseline=baseline, original_scale=draw is _log_normal)
-
-    def difference(n: int) -> Any:
-        found = evaluate(model, table(labelled(n)), options, LIMITS)
-        assert found.baseline is not None
-        return found.baseline.difference.columns
-
-    truth = difference(4_000_000).estimate
-    for _ in range(_REPLICATES):
-        found = difference(_ROWS)
-        yield (found.conf_low < truth) & (truth < found.conf_high)
+    loss = _LOSSES.get(name, lambda y, predicted: (y - predicted) ** 2)
+    own, other = (predictions(each, many, original_scale=undo) for each in (model, baseline))
+    truth = np.mean(loss(many["y"], own) - loss(many["y"], other))
+    options = EvaluateOptions(baseline=baseline, original_scale=undo)
+    for _ in range(_REPLICATES // _PAIRS):
+        found = evaluate(model, table(labelled(_ROWS)), options, LIMITS).baseline
+        assert found is not None
+        columns = found.difference.columns
+        yield (columns.conf_low < truth) & (truth < columns.conf_high)
 
 
 @threadpool_limits.wrap(1)

@@ -17,6 +17,7 @@ Code: TypeAlias = Literal[
     "exposure_added",
     "few_clusters",
     "few_rows_per_level",
+    "heavy_tails",
     "heteroscedasticity",
     "high_leverage",
     "ignored_columns",

@@ -117,6 +117,46 @@ def test_the_original_scale_sets_a_model_of_logarithms_against_a_glm():
     assert turned == pytest.approx(losses[::-1])
 
 
+def test_on_the_original_scale_the_interval_also_pools_the_relative_errors():
+    model, baseline = (fit(OLS, rows(0), formula=f"log1p(y) ~ {x}") for x in ("a + b", "a"))
+    new = rows(1) | {"firm": np.arange(120) % 8}
+    a, b = (predictions(own, new, original_scale=True) for own in (model, baseline))
+    differences, middle = (new["y"] - a) ** 2 - (new["y"] - b) ** 2, (a + b) / 2
+    dispersion = np.mean(((new["y"] - middle) / (middle + 1)) ** 2)
+    pooled = dispersion * np.mean((2 * (b - a) * (middle + 1)) ** 2) / 120
+    error = np.sqrt((stats.sem(differences) ** 2 + pooled) / 2)
+    found = against(model, baseline, new, original_scale=True).difference.columns
+    assert found.std_error == pytest.approx(stats.sem(differences))
+    interval = stats.t.interval(0.95, 119, differences.mean(), error)
+    assert np.ravel([found.conf_low, found.conf_high]) == pytest.approx(interval)
+    assert found.p_value == pytest.approx(2 * stats.t.sf(abs(differences.mean()) / error, 119))
+    clustered = against(model, baseline, new, original_scale=True, cluster="firm").difference
+    columns = clustered.columns
+    assert columns.statistic == pytest.approx(columns.estimate / columns.std_error)
+
+
+def test_the_pooled_interval_takes_frequencies_for_copies():
+    new, baseline = rows(1), fit(OLS, rows(0), formula="y ~ a")
+    model = fit(OLS, rows(0), formula="log(y) ~ b", weights="w", weight_kind="frequency")
+    copies = {name: own.repeat(new["w"]) for name, own in new.items() if name != "w"}
+    found, expected = (
+        against(model, baseline, own, original_scale=True).difference for own in (new, copies)
+    )
+    assert np.ravel(found.columns) == pytest.approx(np.ravel(expected.columns))
+    assert found.n_deciding == expected.n_deciding
+
+
+@pytest.mark.parametrize("cluster", [None, "firm"])
+def test_it_counts_the_few_rows_that_decide_the_error(cluster):
+    model, baseline = (fit(OLS, rows(0), formula=own) for own in ("y ~ a + b", "y ~ a"))
+    new = rows(1, 2_000) | {"firm": np.arange(2_000) // 2}
+    new["y"] = predictions(model, new) + np.random.default_rng(0).normal(size=2_000)
+    assert against(model, baseline, new, 300, cluster=cluster).difference.n_deciding is None
+    for name, value in {"a": 0, "b": 2, "y": 1e4}.items():
+        new[name][[5, 700, 1_500]] = value
+    assert against(model, baseline, new, 300, cluster=cluster).difference.n_deciding in (3, 4)
+
+
 @pytest.mark.parametrize(
     ("own", "other", "changes", "words"),
     [

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,9 @@ from betahat.evaluation.labelled import TableScorer
 from betahat.evaluation.losses import ComparisonLoss
 from betahat.inference.coefficients import WaldTable, wald_table
 from betahat.pipeline.scored import Scored
+
+_FEW_DECIDING = 10
+_HEAVY_KURTOSIS = 20  # with normal errors, the differences have one of about 9
 
 
 class UnscoredError(DataError):
@@ -37,6 +41,7 @@ class Paired(NamedTuple):
     baseline: Scored  # by this model's classes, weights and exposure
     losses: Floats  # a row of this model's, and one of the baseline's
     clusters: Ints | None
+    relative: Floats | None  # on the original scale: see `Baseline._relative`
 
 
 @dataclass(frozen=True)
@@ -109,7 +114,20 @@ class Baseline:
                 "`original_scale`."
             )
         other = replace(other, y=own.y, exposure=own.exposure)
-        return Paired(other, np.array([self.loss(own), self.loss(other)]), own.groups)
+        losses = np.array([self.loss(own), self.loss(other)])
+        return Paired(other, losses, own.groups, self._relative(own, other))
+
+    def _relative(self, own: Scored, other: Scored) -> Floats | None:
+        """Two rows whose product is the difference of the squared errors, if a logarithm is undone.
+
+        For predictions a and b of size s, (y − a)² − (y − b)² = 2(b − a)·s × (y − (a + b)/2)/s.
+        The first is known before y is, and a model of log y says that the second is alike in all.
+        """
+        if (scale := self.own.scale or self.other.scale) is None:
+            return None
+        a, b = own.predicted, other.predicted
+        size = (np.abs(a + scale.shift) + np.abs(b + scale.shift)) / 2
+        return np.array([2 * (b - a) * size, (own.y - (a + b) / 2) / size])
 
     def _another_target(self, remedy: str) -> OptionError:
         own, other = self.own.model.target.label, self.other.model.target.label
@@ -132,6 +150,7 @@ class Difference(NamedTuple):
     n_rows: int
     losses: Floats  # the means: this model's, and the baseline's
     columns: WaldTable  # of the first less the second
+    n_deciding: int | None  # if so few rows or clusters hold most of its variance
 
 
 async def difference(
@@ -141,19 +160,25 @@ async def difference(
 
     the variance of the weighted mean d̄ is n/(n − 1) · Σ w²(d − d̄)² / (Σ w)². With clusters,
     n counts those, and each one's w·(d − d̄) are summed before they are squared.
+
+    On the original scale of a logarithm, a few large errors hold most of that sum. A table that
+    happens to lack them has a wrong mean and a small variance at once. So there the interval and
+    the test take its average with a pooled variance, in which every row's relative error counts.
     """
 
-    def sums(block: Paired) -> tuple[int, float, Floats]:
+    def sums(block: Paired) -> tuple[int, float, Floats, Floats]:
         weights, (own, other) = block.baseline.weights, block.losses
-        return len(weights), weights.sum(), np.array([own, other, own - other]) @ weights
+        relative = np.zeros(2) if block.relative is None else block.relative**2 @ weights
+        return len(weights), weights.sum(), np.array([own, other, own - other]) @ weights, relative
 
-    n_rows, weight, totals = await summed(sums)
+    n_rows, weight, totals, relative_squares = await summed(sums)
     means = totals / weight
 
-    def squares(block: Paired) -> tuple[float]:
+    def by_row(block: Paired) -> tuple[float, float]:
         weights, (own, other) = block.baseline.weights, block.losses
-        factors = weights / weight * (1 if weights_are_frequencies else weights) / weight
-        return (factors @ (own - other - means[2]) ** 2,)
+        copies = weights if weights_are_frequencies else np.ones(len(weights))
+        squares = (weights / copies / weight * (own - other - means[2])) ** 2
+        return copies @ squares, copies @ squares**2
 
     def by_cluster(block: Paired) -> tuple[Floats, Ints]:
         assert block.clusters is not None
@@ -163,9 +188,20 @@ async def difference(
         return sums.astype(np.float64), np.bincount(block.clusters, minlength=n_clusters)
 
     if n_clusters is None:
-        (variance,), n = await summed(squares), weight if weights_are_frequencies else n_rows
+        squares, fourth_powers = await summed(by_row)
+        n = weight if weights_are_frequencies else n_rows
     else:
         parts, sizes = await summed(by_cluster)
-        variance, n = float(parts @ parts), int(np.count_nonzero(sizes))
-    error = np.sqrt(variance * n / (n - 1)) if n > 1 else np.nan
-    return Difference(n_rows, means[:2], wald_table(means[2:], np.array([error]), n - 1, level))
+        squares, fourth_powers, n = parts @ parts, np.sum(parts**4), int(np.count_nonzero(sizes))
+    variance = for_test = squares * n / (n - 1) if n > 1 else np.nan
+    if n_clusters is None and relative_squares.all():
+        for_test = (variance + np.prod(relative_squares / weight) / n) / 2
+    columns = wald_table(means[2:], np.sqrt([for_test]), n - 1, level)
+    effective = squares**2 / fourth_powers  # k, if k of them held it all in equal parts
+    are_few = effective < min(_FEW_DECIDING, n / _HEAVY_KURTOSIS)
+    return Difference(
+        n_rows,
+        means[:2],
+        columns._replace(std_error=np.sqrt([variance])),
+        ceil(effective) if are_few else None,
+    )

@@ -46,6 +46,6 @@ def challenge(current: Model, new: Model, table: Table, limits: Limits) -> Chall
             f"With the new version as the current one's baseline: {error.message}", "require"
         ) from None
     assert found.baseline is not None
-    n_rows, (current_loss, loss), columns = found.baseline.difference
+    n_rows, (current_loss, loss), columns, _ = found.baseline.difference
     figures = float(loss), float(current_loss), float(columns.std_error[0])
     return Challenge(found.baseline.metric, *figures, n_rows, found.n_rows - n_rows)

@@ -141,6 +141,7 @@ class BaselineComparison(Reply):
     std_error: float | None
     """Of the mean of the rows' differences, which without `cluster` count as independent."""
     p_value: float | None
+    """Of a paired t test. With `original_scale`, it and the interval also pool relative errors."""
     conf_low: float | None
     conf_high: float | None
 

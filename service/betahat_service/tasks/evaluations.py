@@ -171,6 +171,8 @@ def _reply(
         ]
     if found.baseline and baseline_id:
         parts["baseline"] = _baseline(found.baseline, baseline_id)
+        if count := found.baseline.difference.n_deciding:
+            parts["warnings"] = [ModelWarning.of(_heavy_tails(count, options))]
     positive = {} if model.positive_class is None else {"positive_class": model.positive_class}
     return Evaluation(
         model_id=model_id,
@@ -181,13 +183,23 @@ def _reply(
     )
 
 
+def _heavy_tails(count: int, options: core.EvaluateOptions) -> Notice:
+    unit = "rows" if options.cluster is None else "clusters"
+    return Notice(
+        "heavy_tails",
+        f"About {count} of the {unit} decide the error of the difference from the baseline, so its "
+        "interval may be too narrow and its p-value too small. Evaluate on more rows, or compare "
+        "models of the target's logarithm, or two `gamma` models, whose losses are relative.",
+    )
+
+
 def _totals(amounts: Amounts) -> dict[str, Any]:
     n_rows, weight, actual, expected = map(float, amounts)
     return {"n_rows": round(n_rows), "weight": weight, "actual": actual, "expected": expected}
 
 
 def _baseline(against: core.Against, model_id: str) -> schemas.BaselineComparison:
-    n_rows, (model_loss, baseline_loss), columns = against.difference
+    n_rows, (model_loss, baseline_loss), columns, _ = against.difference
     return schemas.BaselineComparison(
         model_id=model_id,
         n_rows=n_rows,

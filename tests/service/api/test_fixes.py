@@ -18,7 +18,7 @@ WITHOUT_FIX = {
     *("few_clusters", "few_rows_per_level", "high_leverage", "ignored_columns", "imputed"),
     *("indefinite_covariance", "missing_code", "non_normal_residuals", "numbers_kept_as_text"),
     *("outlier", "similar_levels", "skipped_lines", "text_read_as_missing"),
-    *("text_read_as_numbers", "totals_row", "unbalanced_total", "undefined_metric"),
+    *("text_read_as_numbers", "totals_row", "unbalanced_total", "undefined_metric", "heavy_tails"),
 }
 
 

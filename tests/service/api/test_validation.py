@@ -108,8 +108,9 @@ def test_a_dataset_is_read_in_each_model_s_own_spelling(client):
 def test_a_difference_that_cannot_be_trusted_says_so(client, models):
     spec = {"type": "ols", "covariance": "cluster", "cluster": SITE}
     model, baseline = fit_columns(client, spec, ROWS, formula="y ~ x"), {"baseline": models["y"]}
-    [warning] = ok(ask(client, model, "evaluate", **baseline))["warnings"]
-    assert warning["code"] == "covariance_ignored"
+    depends, heavy = ok(ask(client, model, "evaluate", **baseline))["warnings"]
+    assert (depends["code"], heavy["code"]) == ("covariance_ignored", "heavy_tails")
+    assert "of the rows decide" in heavy["message"]  # the target is log-normal
     assert "warnings" not in ok(ask(client, model, "evaluate", cluster=SITE, **baseline))
 
     spec = {"type": "glm", "family": "gamma", "link": "identity"}
