@@ -236,16 +236,19 @@ def few_movers(n_firms, seed, is_chain=False):
     return {"worker": worker, "firm": firm, "x": x, "y": counts, "w": weights}
 
 
+@pytest.mark.parametrize("by_tree", [False, True])
 @pytest.mark.parametrize("is_chain", [False, True])
 @pytest.mark.parametrize(
     ("spec", "weights"), [({"type": "ols"}, "w"), ({"type": "glm", "family": "poisson"}, None)]
 )
-def test_few_movers_with_very_unequal_weights_settle(spec, weights, is_chain, monkeypatch):
+def test_few_movers_with_very_unequal_weights_settle(spec, weights, is_chain, by_tree, monkeypatch):
     columns = few_movers(1_000, 0, is_chain)
     fields = {"formula": "y ~ x | worker + firm", "weights": weights}
     factored = fit(spec, columns, **fields)
     monkeypatch.setattr("betahat.solvers.sparse_system.MOST_FACTORED", 0)
     monkeypatch.setattr("betahat.solvers.sparse_system._MOST_STEPS", 1_000)
+    if by_tree:
+        monkeypatch.setattr("betahat.solvers.schur_gradients._MOST_FILL", 0)
     found = fit(spec, columns, **fields)
     assert found.fit.statistics["df_residual"] == factored.fit.statistics["df_residual"]
     for field in ("estimate", "std_error"):

@@ -12,6 +12,7 @@ Bools: TypeAlias = NDArray[np.bool_]
 Sparse: TypeAlias = Any  # a `csr_array` of floats, whose stubs cannot type its products
 
 _CACHED_CELLS, _FEWEST_ROWS = 2**16, 1_000
+_FEW_EDGES, _FEW_COLUMNS = 100, 10
 
 
 def gram(x: Floats, weights: Floats) -> Floats:
@@ -22,6 +23,17 @@ def gram(x: Floats, weights: Floats) -> Floats:
         return reduce(np.add, (gram(x[rows], weights[rows]) for rows in parts))
     rooted = scaled(x, np.sqrt(weights))
     return rooted.T @ rooted
+
+
+def symmetric_product(a: Floats, b: Floats) -> Floats:
+    """aᵀ·b, where that is symmetric. BLAS spends most of a narrow product on copying both."""
+    width = a.shape[1]
+    if width > _FEW_COLUMNS or len(a) < _FEWEST_ROWS or not _is_by_columns(a):
+        return a.T @ b
+    whole = np.empty((width, width))
+    for at in range(width):
+        whole[at, at:] = whole[at:, at] = b[:, at] @ a[:, at:]
+    return whole
 
 
 def scaled(x: Floats, factors: Floats) -> Floats:
@@ -51,6 +63,19 @@ def take_columns(x: Floats, columns: slice | Ints) -> Floats:
 def product(x: Floats, matrix: Floats) -> Floats:
     """x·matrix, in the layout of x."""
     return (matrix.T @ x.T).T if matrix.ndim > 1 and _is_by_columns(x) else x @ matrix
+
+
+def count_reached(edges: NDArray[Any], values: NDArray[Any]) -> Ints:
+    """For each value, how many of the sorted edges are at or below it.
+
+    Comparing with each of a few edges takes a fifth of the time of a search.
+    """
+    if len(edges) > _FEW_EDGES:
+        return edges.searchsorted(values, "right")
+    values, count = np.ascontiguousarray(values), np.zeros(len(values), np.uint8)
+    for edge in edges:
+        count += (values >= edge).view(np.uint8)
+    return count.astype(np.int64)
 
 
 def every(flags: Bools) -> bool:

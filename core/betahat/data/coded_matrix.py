@@ -7,8 +7,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from betahat.data.arrays import Bools, Floats, Ints, Sparse, product, scaled, take_rows
-from betahat.data.codes import NO_COLUMN, Codes, Entries
+from betahat.data.arrays import (
+    Bools,
+    Floats,
+    Ints,
+    Sparse,
+    product,
+    scaled,
+    symmetric_product,
+    take_rows,
+)
+from betahat.data.codes import NO_COLUMN, Codes, Entries, with_transpose
 from betahat.data.matrix import DenseMatrix, DesignMatrix
 
 _ROUNDING = 1e-13  # what centring may leave of the sum of squares of a constant column
@@ -74,8 +83,8 @@ class CodedMatrix:
         """Without the coded columns' `standard`."""
         weighted = scaled(self.numbers, weights)
         across = self.codes.transposed_times(weighted)
-        across[self.places] = self.numbers.T @ weighted / 2
-        return self.codes.gram(weights, self._border(across))
+        across[self.places] = symmetric_product(self.numbers, weighted) / 2
+        return with_transpose(self.codes.half_gram(weights) + self._border(across))
 
     def scaled_gram(self, weights: Floats) -> Sparse:
         """With the coded columns' scales. They must not have been centred."""
@@ -91,13 +100,13 @@ class CodedMatrix:
         mine, theirs = scaled(self.numbers, weights), scaled(other.numbers, weights)
         across = self.codes.transposed_times(theirs) + other.codes.transposed_times(mine)
         across[self.places] = mine.T @ other.numbers
-        half = self.codes.products(other.codes, weights)
-        half += Entries.matrix([self._border(across)], half.shape)
-        return csr_array(half + half.T)
+        return with_transpose(self.codes.products(other.codes, weights) + self._border(across))
 
-    def _border(self, across: Floats) -> Entries:
-        rows, columns = np.nonzero(across)
-        return Entries(across[rows, columns], rows, self.places[columns])
+    def _border(self, across: Floats) -> Sparse:
+        """A square matrix, which has these for the numbers' columns."""
+        size, count = across.shape
+        columns, starts = np.tile(self.places, size), count * np.arange(size + 1)
+        return csr_array((across.ravel(), columns, starts), (size, size))
 
     def column_squares(self, weights: Floats) -> Floats:
         squares = self.codes.column_squares(weights)

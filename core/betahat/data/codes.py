@@ -86,10 +86,6 @@ class Entries(NamedTuple):
         values, rows, columns = map(np.concatenate, zip(*parts, strict=True))
         return csr_array((values, (rows, columns)), shape)
 
-    @property
-    def transposed(self) -> "Entries":
-        return Entries(self.values, self.columns, self.rows)
-
 
 @dataclass(frozen=True, slots=True)
 class Codes:
@@ -119,12 +115,13 @@ class Codes:
             squares[part.book.used] = part.sums(part.scaled(weights))
         return squares
 
-    def gram(self, weights: Floats, border: Entries | None = None) -> Sparse:
-        """With any `border` added, and its transpose."""
-        entries = [_own_products(part, weights) for part in self.parts]
-        entries += [border, border.transposed] if border else []
-        for a, b in combinations(self.parts, 2):
-            entries += [pair := _products(a, b, weights), pair.transposed]
+    def gram(self, weights: Floats) -> Sparse:
+        return with_transpose(self.half_gram(weights))
+
+    def half_gram(self, weights: Floats) -> Sparse:
+        """With its transpose added, it is the Gram matrix. It has half the entries to sort."""
+        entries = [own for part in self.parts for own in _own_products(part, weights)]
+        entries += [_products(a, b, weights) for a, b in combinations(self.parts, 2)]
         return Entries.matrix(entries, (self.width, self.width))
 
     def products(self, other: "Codes", weights: Floats) -> Sparse:
@@ -175,29 +172,29 @@ class Codes:
         return Codes(tuple(map(joined, by_part)), self.width)
 
 
-def _own_products(part: Coded, weights: Floats) -> Entries:
-    book = part.book
-    by_code = np.bincount(part.codes, part.scaled(part.scaled(weights)), book.size)
-    ones = book.incidence
-    if len(book.columns) == 1:
-        return Entries(ones @ by_code, book.used, book.used)
-    weighted = csr_array((by_code[ones.indices], ones.indices, ones.indptr), ones.shape)
-    return _entries(weighted @ ones.T, book, book)
+def with_transpose(half: Sparse) -> Sparse:
+    return half + half.T
+
+
+def _own_products(part: Coded, weights: Floats) -> Iterator[Entries]:
+    """Of each pair of its terms once, and half of each term's with itself."""
+    by_code = np.bincount(part.codes, part.scaled(part.scaled(weights)), part.book.size)
+    terms = part.book.columns
+    for first, rows in enumerate(terms):
+        later, codes = np.nonzero((rows != NO_COLUMN) & (terms[first:] != NO_COLUMN))
+        values = by_code[codes] * np.where(later, 1, 0.5)
+        yield Entries(values, rows[codes], terms[first + later, codes])
 
 
 def _products(a: Coded, b: Coded, weights: Floats) -> Entries:
     amounts, shape = a.scaled(b.scaled(weights)), (a.book.size, b.book.size)
     if shape[0] * shape[1] > _CELLS_A_ROW * len(amounts):
         table = csr_array((amounts, (a.codes, b.codes)), shape)
-        return _entries(a.book.incidence @ table @ b.book.incidence.T, a.book, b.book)
+        listed = (a.book.incidence @ table @ b.book.incidence.T).tocoo()
+        return Entries(listed.data, a.book.used[listed.row], b.book.used[listed.col])
     pairs = a.codes * shape[1]
     pairs += b.codes
     sums = np.bincount(pairs, amounts, shape[0] * shape[1]).reshape(shape)
     by_columns = (b.book.incidence @ (a.book.incidence @ sums).T).T
     rows, columns = np.nonzero(by_columns)
     return Entries(by_columns[rows, columns], a.book.used[rows], b.book.used[columns])
-
-
-def _entries(by_used: Sparse, rows: Codebook, columns: Codebook) -> Entries:
-    listed = by_used.tocoo()
-    return Entries(listed.data, rows.used[listed.row], columns.used[listed.col])

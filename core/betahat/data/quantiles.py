@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from betahat.data.arrays import Floats, tally_by
+from betahat.data.arrays import Floats, count_reached, tally_by
 from betahat.data.limits import Limits
 from betahat.data.summaries import Summary
 
@@ -88,7 +88,7 @@ class _Cells:
         def of_block(block: Any) -> _Cells:
             values, frequencies = values_of(block)
             keys = _keys(values)
-            places = windows.searchsorted(keys, "right")
+            places = count_reached(windows, keys)
             inside, by_place = (places & 1).astype(np.bool_), np.bincount(places, frequencies)
             gaps = 2 * np.flatnonzero(by_place[::2])
             gap_starts = np.append(np.uint64(0), windows)[gaps]

@@ -70,7 +70,7 @@ class Inputs:
                 self._refuse_text(frame, position)
         if not self.levels:
             return frame.cells
-        cells = frame.cells.copy()
+        cells = frame.cells.copy(order="K")
         for name, levels in self.levels.items():
             position = self.positions[name]
             cells[:, position] = levels.codes_of(frame, position)

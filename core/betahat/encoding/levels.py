@@ -256,14 +256,18 @@ class Tally:
 
     def commonest(self) -> Label:
         tied = np.flatnonzero(self.frequencies == self.frequencies.max())
-        return min(self.labels[at] for at in tied.tolist())
+        return min(map(self.labels.__getitem__, tied.tolist()))
 
 
 def similar_levels(column: str, labels: Sequence[Label]) -> Notice | None:
     """A warning if some labels differ only in case, outer spaces, a last full stop or width, or
     spell one instant."""
     texts = [label for label in labels if isinstance(label, str)]
-    keys = [instant_of(x) or loosely(normalize("NFKC", x)).removesuffix(".") for x in texts]
+    whole = "".join(texts)  # a million labels are seldom worth a look at each
+    plain = texts if whole.isascii() else [normalize("NFKC", x) for x in texts]
+    keys: Sequence[str | Instant] = [loosely(x).removesuffix(".") for x in plain]
+    if ":" in whole or "-" in whole:
+        keys = [instant_of(x) or key for x, key in zip(texts, keys, strict=True)]
     if len(set(keys)) == len(keys):
         return None
     shared = next(key for key, count in Counter(keys).items() if count > 1)

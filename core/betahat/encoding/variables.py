@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 from scipy.sparse import csr_array
 
-from betahat.data.arrays import Floats, Ints
+from betahat.data.arrays import Floats, Ints, count_reached
 from betahat.encoding.expressions import Expression
 from betahat.state import stored
 
@@ -101,12 +101,8 @@ class Smooth(Spline):
 
 
 def placed(knots: Floats, x: Floats) -> tuple[Ints, Floats]:
-    """Each value's piece, and its distance from that one's knot. For a few knots, counting those
-    below a value takes a fifth of the time of a search."""
-    x, count = np.ascontiguousarray(x), np.zeros(len(x), np.uint8)
-    for knot in knots:
-        count += (x >= knot).view(np.uint8)
-    piece = count.astype(np.int64)
+    """Each value's piece, and its distance from that one's knot."""
+    piece = count_reached(knots, x)
     return piece, x - np.append(knots[0], knots).take(piece)
 
 

@@ -14,6 +14,7 @@ from scipy.sparse import diags_array, eye_array, hstack, vstack
 from betahat.data.arrays import Bools, Floats, Ints, Sparse
 from betahat.data.batch import Batch
 from betahat.data.blocks import mapped
+from betahat.data.draws import uniform
 from betahat.data.summaries import collect, run, summed, together, total
 from betahat.design.design import Design
 from betahat.inference.estimability import Undetermined, null_space_of
@@ -94,7 +95,7 @@ def working_factor(
         weights = rows.weights(batch)
         if left_out is not None:
             weights = np.where(left_out(batch), 0, weights)
-        y = batch.rows * np.float64(0.618) % 1  # it plays no part, so it is one that nothing fits
+        y = uniform(batch.rows, 0)  # it plays no part, so it is one that nothing fits
         return replace(batch, weights=weights, y=y, offset=np.zeros(len(y)))
 
     batches, means = mapped(design.batches, weighted), np.append(prior.moments.shift[1:-1], 0)

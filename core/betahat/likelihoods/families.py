@@ -139,7 +139,7 @@ class Poisson(PowerFamily):
         return 2 * (_log_ratio(y, mu) - (y - mu))
 
     def log_likelihood(self, batch: Batch, mu: Floats, deviance: float, size: Size) -> float:
-        y = np.where(batch.y % 1, np.nan, batch.y)
+        y = np.where(batch.y == np.rint(batch.y), batch.y, np.nan)
         return float(batch.weights @ (xlogy(y, mu) - mu - gammaln(y + 1)))
 
 

@@ -12,7 +12,7 @@ from typing import Protocol
 import numpy as np
 from scipy.special import log_softmax, softmax
 
-from betahat.data.arrays import Floats, gram, row_kronecker
+from betahat.data.arrays import Floats, every, gram, row_kronecker
 from betahat.data.batch import Batch
 from betahat.data.blocks import block_rows, spans
 from betahat.data.coded_matrix import CodedMatrix
@@ -22,6 +22,7 @@ from betahat.state import stored
 
 _LEAST_LOG = 680  # so that a row that is certain still has a curvature above 0
 _SMALL_COUNT = 100  # a row's loss is rounded in proportion to its count
+_LOGS_OF_COUNTS = np.log(np.maximum(np.arange(_SMALL_COUNT), 1))
 
 
 class Loss(Protocol):
@@ -117,6 +118,13 @@ class GlmLoss:
         ratio_slope = mean.bend / variance - ratio * (ratio * self.family.variance_slope(mean.mu))
         return fisher - residuals(y, mean) * ratio_slope
 
+    def curvature_of_slopes(self, y: Floats, slopes: Floats) -> Floats:
+        """Under a canonical link it is the variance of μ = y + slope, which spares another exp."""
+        variance = y + slopes
+        if self.is_logistic:
+            variance *= (1 - y) - slopes
+        return np.maximum(variance, np.exp(-_LEAST_LOG), out=variance)
+
     def hessian(self, batch: Batch, eta: Floats, *, expected: bool) -> Floats:
         curvature = self.curvature(batch.y, eta[:, 0], expected=expected)
         convex = batch.x.gram(batch.weights * np.maximum(curvature, 0))
@@ -179,8 +187,9 @@ def _yes_or_no(y: Floats, eta: Floats) -> tuple[Floats, Floats]:
 
 def _small_counts(y: Floats, eta: Floats) -> tuple[Floats, Floats]:
     """Under Poisson's log link the slope is μ − y, and the loss that plus y·(log y − η)."""
-    slopes = np.exp(eta) - y
-    return slopes + y * (np.log(y + (y == 0)) - eta), slopes[:, None]
+    slopes, counts = np.exp(eta) - y, y.astype(np.intp)
+    logs = _LOGS_OF_COUNTS.take(counts) if every(counts == y) else np.log(y + (y == 0))
+    return slopes + y * (logs - eta), slopes[:, None]
 
 
 def _is_positive_definite(matrix: Floats) -> bool:

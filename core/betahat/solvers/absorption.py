@@ -11,6 +11,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy.linalg.lapack import dpstrf
+from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from betahat.data.arrays import Floats, Ints, Sparse, scaled
@@ -117,10 +118,12 @@ class Absorption:
     def _groups(self, a: slice, b: slice) -> tuple[Ints, Ints]:
         """Two factors' levels, and the group of each. No row links two groups, so each has a level
         too many."""
-        levels = np.r_[a, b]
-        levels = levels[self.weights[levels] > 0]
-        links = self.gram[levels][:, levels]
-        return levels, connected_components(links, connection="strong")[1].astype(np.int64)
+        levels, links = np.r_[a, b], self.gram[a, b]
+        # The graph has each link once, from a level of the first factor to one of the second.
+        starts = np.pad(links.indptr, (0, links.shape[1]), mode="edge")
+        graph = csr_array((links.data, links.indices + links.shape[0], starts), (len(levels),) * 2)
+        groups, is_used = connected_components(graph, directed=False)[1], self.weights[levels] > 0
+        return levels[is_used], np.unique(groups[is_used], return_inverse=True)[1]
 
     def open_direction(self) -> Floats | None:
         """A random one along which the effects can move. None if they can only trade a constant.

@@ -25,7 +25,7 @@ from betahat.solvers.sparse_quadratic import SparseQuadratic
 
 _LEFT_OUT = 10  # the sum of curvature over penalty, among the columns that have only a diagonal
 _LOOSEST = 1e-2  # of the squared residual; tighter near the optimum, to keep Newton's rate
-_STALE = 6  # products, after which a preconditioner is not used again
+_STALE = 10  # products, after which a preconditioner is not used again
 _MOST_PRODUCTS = 200
 _SLOW = 0.05  # a step's decrement over the one before
 _FEW_ENTRIES, _MANY_ENTRIES = 32, 128
@@ -45,7 +45,7 @@ class TruncatedNewton:
         self._objective, self._rows = objective, Batch.join(batches) if batches[1:] else batches[0]
         self._precondition: Callable[[Floats], Floats] | None = None
 
-    def step(self, point: Point, l2: Floats) -> Floats:
+    def step(self, point: Point, l2: Floats, tolerance: float) -> Floats:
         objective, rows, shape = self._objective, self._rows, point.theta.shape
         eta, shares = objective.eta(rows, point.theta), rows.weights / objective.size.weight
         curvature = objective.loss.curvature_times(rows.y, eta)
@@ -61,7 +61,9 @@ class TruncatedNewton:
             diagonal = rows.x.column_squares(shares * np.mean(along, axis=0))
             self._precondition = self._preconditioner(eta, diagonal, l2.reshape(shape))
         gradient = point.gradient.ravel() + l2 * point.theta.ravel()
-        step, n_products = _conjugate_gradients(times, self._precondition, -gradient, point.loss)
+        step, n_products = _conjugate_gradients(
+            times, self._precondition, -gradient, point.loss, tolerance
+        )
         if n_products > _STALE:
             self._precondition = None
         return step
@@ -92,11 +94,16 @@ def _conjugate_gradients(
     precondition: Callable[[Floats], Floats],
     right: Floats,
     loss: float,
+    tolerance: float,
 ) -> tuple[Floats, int]:
-    """Each iterate descends, so it is a sound step wherever this stops."""
+    """Each iterate descends, so it is a sound step wherever this stops.
+
+    An exact last step may leave the square of Newton's `tolerance`, so this one may too.
+    """
     solution, residual, direction = np.zeros_like(right), right, precondition(right)
     size = float(residual @ direction)
-    enough, count = size * min(_LOOSEST, size / max(loss, size, 1e-300)), 0
+    left = max(size * (size / max(loss, size, 1e-300)), loss * tolerance**2)
+    enough, count = min(left, size * _LOOSEST), 0
     while size > enough and count < _MOST_PRODUCTS:
         product, count = times(direction), count + 1
         length = size / float(direction @ product)
@@ -132,7 +139,7 @@ class Hessians:
         """Exact ones of the same kind, for another loss."""
         return Hessians(objective)
 
-    def smooth_step(self, point: Point, l2: Floats) -> Floats:
+    def smooth_step(self, point: Point, l2: Floats, tolerance: float) -> Floats:
         """To the minimum of the local quadratic, where there is no L1 penalty."""
         objective, (outputs, width) = self.objective, point.theta.shape
         is_square = outputs * width >= _MANY_ENTRIES and objective.size.rows <= _SQUARE * width
@@ -140,7 +147,7 @@ class Hessians:
         by_products = self._recycles and is_square and has_room and point.hessian is None
         if by_products and l2.reshape(outputs, width)[:, 1:].all():
             self._truncated = self._truncated or TruncatedNewton(objective)
-            return self._truncated.step(point, l2)
+            return self._truncated.step(point, l2, tolerance)
         _, hessian = self.at(point, np.arange(width))
         return -solve_damped(hessian, point.gradient.ravel() + l2 * point.theta.ravel(), l2)
 

@@ -96,7 +96,7 @@ def _descend(
     floor = 0.0
     for iteration in range(1, _MOST_STEPS + 1):
         with progress.stage(1 - 0.7 ** (iteration - 1), 1 - 0.7**iteration, passes=1):
-            step, complete = _newton_step(hessians, point, penalty)
+            step, complete = _newton_step(hessians, point, penalty, tolerance)
             theta, flat_step = point.theta.ravel(), step.ravel()
             decrement = -penalty.change(theta, flat_step) - float(np.vdot(point.gradient, step))
             before = point.loss + penalty(theta)
@@ -159,7 +159,9 @@ def best_constant(objective: Objective, intercept: bool) -> Floats:
         return minimise(Hessians(objective), objective.start("observed")).point.theta[:, 0]
 
 
-def _newton_step(hessians: Hessians, point: Point, penalty: Penalty) -> tuple[Floats, bool]:
+def _newton_step(
+    hessians: Hessians, point: Point, penalty: Penalty, tolerance: Tolerance
+) -> tuple[Floats, bool]:
     """The step to the minimum of the local quadratic, and whether no column was kept out."""
     if isinstance(hessians, SparseHessians):
         return hessians.step(point, penalty)
@@ -168,7 +170,7 @@ def _newton_step(hessians: Hessians, point: Point, penalty: Penalty) -> tuple[Fl
     theta, gradient = point.theta.ravel(), point.gradient.ravel()
     outputs, width = point.theta.shape
     if not penalty.l1.any():
-        step = hessians.smooth_step(point, penalty.l2) if len(theta) else theta
+        step = hessians.smooth_step(point, penalty.l2, tolerance.exact) if len(theta) else theta
         return step.reshape(point.theta.shape), True
     if point.hessian is not None:  # along a path, the signs seldom change from one step to the next
         on_face = step_keeping_signs(point.hessian, gradient, theta, penalty)

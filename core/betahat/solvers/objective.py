@@ -142,7 +142,10 @@ class Objective:
         eta, expected = self.eta(batch, theta), curvature == "expected"
         losses, slopes = self.loss.evaluate(batch.y, eta)
         matrix: Any = 0
-        if curvature == "sparse":
+        if curvature and isinstance(self.loss, GlmLoss) and self.loss.is_canonical:
+            gram = coded(batch.x).scaled_gram if curvature == "sparse" else batch.x.gram
+            matrix = gram(batch.weights * self.loss.curvature_of_slopes(batch.y, slopes[:, 0]))
+        elif curvature == "sparse":
             curvatures = self.loss.curvature_times(batch.y, eta)(batch.weights[:, None])
             matrix = coded(batch.x).scaled_gram(curvatures[:, 0])
         elif curvature:

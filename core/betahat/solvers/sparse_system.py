@@ -108,7 +108,7 @@ class SparseSystem:
         has_room = self._pair_products < _MOST_PAIRS
         solution = self._gradients.solve(right, sizes, _SOME_STEPS if has_room else _MOST_STEPS)
         if solution is None and has_room:
-            solution = self._by_tree(right, sizes)
+            solution = self._by_preconditioner(right, sizes)
         if solution is None:
             raise DataError(
                 "The factors' levels are linked by so few rows that their effects did not settle. "
@@ -116,12 +116,12 @@ class SparseSystem:
             )
         return solution
 
-    def _by_tree(self, right: Floats, sizes: Floats) -> Floats | None:
+    def _by_preconditioner(self, right: Floats, sizes: Floats) -> Floats | None:
         """A second solution takes out what the damping did to the first."""
-        if (first := self._along_tree.solve(right, sizes, _MOST_STEPS)) is None:
+        if (first := self._preconditioned.solve(right, sizes, _MOST_STEPS)) is None:
             return None
         lost = damping_of(self.corner.diagonal())[:, None] * first
-        second = self._along_tree.solve(lost, sizes + np.abs(right), _MOST_STEPS)
+        second = self._preconditioned.solve(lost, sizes + np.abs(right), _MOST_STEPS)
         return None if second is None else first + second
 
     @cached_property
@@ -131,14 +131,15 @@ class SparseSystem:
     @cached_property
     def _gradients(self) -> SchurGradients:
         def implicitly(v: Floats) -> Floats:
-            explained = self.means.T @ (self.diagonal[:, None] * (self.means @ v))
+            explained = by_own.T @ (self.diagonal[:, None] * (by_own @ v))
             return np.asarray(self.corner @ v - explained)
 
+        by_own = self.means.tocsr()  # so that only the short vectors are read out of order
         is_sparse = self._pair_products < _FEW_PAIRS * self.means.nnz  # as with few movers
         whole = self.corner.diagonal()
         left = whole - self.means.power(2).T @ self.diagonal
         return SchurGradients.of(self._sparse_schur.dot if is_sparse else implicitly, whole, left)
 
     @cached_property
-    def _along_tree(self) -> SchurGradients:
-        return self._gradients.along_tree(self._sparse_schur)
+    def _preconditioned(self) -> SchurGradients:
+        return self._gradients.by_factor(self._sparse_schur)
