@@ -47,6 +47,9 @@ class ArrayTable:
 def _cells_and_labels(values):
     if isinstance(values, np.ndarray) and values.dtype.kind in "iuf":
         return values, []
+    if isinstance(values, np.ndarray) and values.dtype.kind in "bU":  # the same, but quickly
+        labels, first, codes = np.unique(values, return_index=True, return_inverse=True)
+        return first.argsort().argsort()[codes], labels[first.argsort()].tolist()
     values = [value.item() if isinstance(value, np.generic) else value for value in values]
     labels = list(dict.fromkeys(value for value in values if isinstance(value, str | bool)))
     if not labels:

@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -10,6 +11,11 @@ from tests.server import Server  # noqa: E402
 def pytest_collection_modifyitems(items):
     """Files are handed out in order. The core's are short, so last they keep every worker busy."""
     items.sort(key=lambda item: item.nodeid.startswith("tests/core/"))
+
+
+def pytest_collection_finish():
+    """Each full garbage collection would walk all the tests, and all that they import."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -25,6 +25,8 @@ from tests.contract.combinations import Combination
 from tests.contract.questions import answer, assert_same, noted, questions, replies
 from tests.server import ok
 
+pytestmark = pytest.mark.slow
+
 # Between them, these have each kind of term and each option.
 SEEDS = (22, 24, 35, 36, 45, 49, 52, 64, 70, 95, 216, 218, 250, 324)
 if ends := os.environ.get("COMBINATIONS"):
@@ -66,7 +68,6 @@ def in_two_datasets(client, columns):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.slow
 def test_a_combination_agrees_by_every_way_or_is_refused(client, seed, tmp_path):
     case, draw = Combination.of(seed), Random(seed)
     with noted(case.recipe):

@@ -236,6 +236,7 @@ def few_movers(n_firms, seed, is_chain=False):
     return {"worker": worker, "firm": firm, "x": x, "y": counts, "w": weights}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by_tree", [False, True])
 @pytest.mark.parametrize("is_chain", [False, True])
 @pytest.mark.parametrize(

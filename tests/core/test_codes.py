@@ -7,6 +7,7 @@ from betahat.errors import InputError
 from tests.coded import assert_same_model, both_ways, with_codes
 from tests.fitting import fit, predictions, warning_codes
 from tests.random_formulas import Formulas, rows
+from tests.seeds import seeds
 
 OLS = {"type": "ols"}
 POISSON = {"type": "glm", "family": "poisson"}
@@ -25,7 +26,7 @@ SPECS = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(132))
+@pytest.mark.parametrize("seed", seeds(132, quick=44))
 def test_any_formula(seed):
     formulas, spec = Formulas(seed), SPECS[seed % len(SPECS)]
     formula = formulas.formula()

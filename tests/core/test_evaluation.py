@@ -202,6 +202,7 @@ def test_rows_of_one_rate_stay_tied_whatever_their_exposures(limits):
     np.testing.assert_allclose(result.bins.lowest, result.bins.highest, rtol=1e-13)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limits", [LIMITS, SHORT_OF_MEMORY])
 @pytest.mark.parametrize("count", [1, 4, 7])
 def test_bins_are_equal_in_exposure_to_within_a_row(count, limits):

@@ -17,6 +17,7 @@ def over_noise(spec, x, sigma, replicates):
     return np.array([estimates(fit(spec, named(x, y=y), keep_sample=False)) for y in targets])
 
 
+@pytest.mark.slow
 def test_ols_is_unbiased_and_its_variance_is_sigma_squared_times_the_inverse_gram():
     x = features(np.random.default_rng(1), 20, 3)
     draws = over_noise({"type": "ols"}, x, sigma=2, replicates=500)
@@ -27,6 +28,7 @@ def test_ols_is_unbiased_and_its_variance_is_sigma_squared_times_the_inverse_gra
     np.testing.assert_allclose(np.cov(z.T), np.eye(4), atol=3.5 * np.sqrt(2 / 500))
 
 
+@pytest.mark.slow
 def test_on_collinear_features_some_ridge_penalty_beats_ols():
     x = features(np.random.default_rng(2), 25, 3, correlation=0.995)
 

@@ -13,6 +13,8 @@ from betahat_frames import BetahatError, BetahatWarning, Client, _connection, _t
 from tests.frames.conftest import KEY
 from tests.server import free_port, ok
 
+pytestmark = pytest.mark.slow
+
 LOST = "the server's answer is lost"
 
 

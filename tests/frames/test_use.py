@@ -121,6 +121,7 @@ def test_refit_promote_and_roll_back(bh, homes):
     assert list(bh.models(name="nobody").id) == []
 
 
+@pytest.mark.slow
 def test_a_model_leaves_as_a_report_as_sql_and_as_a_bundle(bh, server, homes, tmp_path):
     model = bh.fit(homes, "price ~ area + city")
     expected = model.predict(homes).prediction

@@ -74,6 +74,7 @@ def test_a_released_folder_gives_the_replies_that_it_gave(folder, of_reports, tm
         assert not [line for line in server.log_lines() if line["level"] != "info"]
 
 
+@pytest.mark.slow
 @each_folder
 def test_a_job_that_was_waiting_runs_and_versions_go_on(folder, tmp_path):
     replies = {exchange["path"]: exchange["reply"] for exchange in exchanges(folder)}
@@ -124,6 +125,7 @@ def test_the_folders_have_every_type_and_every_stored_class():
     assert tags >= set(state._classes), advice
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["serve --port 0", "worker", "check", "backup {}/backup"])
 def test_a_folder_of_a_later_format_is_refused_untouched(command, tmp_path):
     def contents():
@@ -143,6 +145,7 @@ def test_a_folder_of_a_later_format_is_refused_untouched(command, tmp_path):
     assert contents() == before
 
 
+@pytest.mark.slow
 def test_a_model_of_format_1_says_what_it_cannot_check(tmp_path):
     folder = FOLDERS / "format-1"
     replies = (exchange["reply"] for exchange in exchanges(folder))

@@ -32,6 +32,7 @@ def test_no_process_of_the_embedded_default_imports_an_extra(tmp_path):
     assert not packages & EXTRAS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "value", "extra"),
     [

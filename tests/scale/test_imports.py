@@ -19,6 +19,8 @@ from tests.service.cli.test_safekeeping import betahat
 from tests.service.jobs import run_job
 from tests.service.tables.uploading import encrypted, parquet, with_int128
 
+pytestmark = pytest.mark.slow
+
 LINE = {"x": [0, 0, 1, 1, 2, 2], "y": [2, 0, 4, 2, 6, 4]}
 FIT = {"model": {"type": "ols"}, "formula": "y ~ x"}
 

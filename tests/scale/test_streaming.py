@@ -17,6 +17,8 @@ from tests.scale.agreement import CASES, COLUMNS, assert_agree, dropped, fit_and
 from tests.server import Server, ok, refused
 from tests.service.tables.uploading import parquet, upload
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def streaming(tmp_path_factory):
@@ -29,7 +31,6 @@ def streaming(tmp_path_factory):
 
 
 @pytest.mark.parametrize(("request_", "tolerance"), CASES)
-@pytest.mark.slow
 def test_a_streamed_fit_equals_one_in_memory(client, streaming, request_, tolerance):
     small, table = streaming
     expected = fit_and_see(client, request_, {"columns": COLUMNS})
@@ -85,7 +86,6 @@ def peak_bytes(request, n_rows):
         tracemalloc.stop()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("spec", "formula"),
     [

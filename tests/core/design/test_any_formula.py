@@ -76,6 +76,7 @@ def test_random_tokens():
     assert 10 < sum(map(gives_a_model, formulas)) < 1000
 
 
+@pytest.mark.slow
 def test_mutated_formulas():
     assert 20 < sum(gives_a_model(mutated(seed)) for seed in range(500)) < 400
 
@@ -101,6 +102,7 @@ def test_extreme_arguments():
     assert 30 < sum(gives_a_model(f"y ~ {formula}") for formula in formulas) < 270
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("opening", "closing"),
     [("(", ")"), ("abs(", ")"), ("-", ""), ("scale(", ")"), ("a + (", ")"), ("(", ")^2")],
@@ -115,6 +117,7 @@ def test_deep_nesting(opening, closing):
     assert outcomes[-2:] == [False, False]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("start", "repeated", "end", "fits"),
     [

@@ -8,12 +8,13 @@ from scipy.special import expit, logit
 from tests.coded import with_codes
 from tests.designing import learn, refusal, training
 from tests.fitting import estimates, fit, warning_codes
+from tests.seeds import seeds
 from tests.simulated import glm, std_errors
 
 FIRTH = {"type": "logistic", "firth": True}
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", seeds(24, quick=8))
 def test_the_adjusted_score_is_zero_and_the_errors_are_the_informations(seed):
     rng = np.random.default_rng(seed)
     family, n = ("binomial", "poisson")[seed % 2], rng.choice([15, 60, 400])

@@ -11,6 +11,7 @@ from scipy.special import expit, softmax
 from tests.coded import with_codes
 from tests.designing import learn, refusal, training
 from tests.fitting import estimates, fit, named, predictions, warning_codes
+from tests.seeds import seeds
 from tests.simulated import FORMULA, draw, draw_classes, glm
 
 BANDS = "cut(u, c(0, 1, 2, 3, 4, 5, 6))"
@@ -50,7 +51,7 @@ def assert_stationary(gradient, beta, l1, lower, upper, pairs, scales, atol=1e-7
     assert nnls(system, np.append(slopes / scales, np.ones(len(kinks))))[1] < atol
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", seeds(60, quick=30))
 def test_a_fit_meets_its_optimality_conditions(seed):
     rng = np.random.default_rng(seed)
     family, l1_ratio = list(MEANS)[seed % 3], rng.choice([0, 0.5, 1])
@@ -139,6 +140,7 @@ def test_a_ridge_with_factors_leaves_each_row_out_exactly(by_codes, n):
     assert_allclose(model.fit.statistics["effective_df"] + 1, np.vdot(inverse, x.T * w @ x), 1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by_codes", [False, True])
 @pytest.mark.parametrize("kind", [{"type": "lasso"}, glm("poisson", l1_ratio=1)])
 def test_a_path_starts_where_only_the_free_terms_are_left(kind, by_codes):

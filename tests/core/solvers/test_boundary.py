@@ -82,6 +82,7 @@ def test_the_optimum_is_reached_and_has_errors_only_inside(case):
     assert on_the_edge >= 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 @pytest.mark.parametrize("l1_ratio", [0, 1])
 def test_a_penalised_optimum_is_reached_too(case, l1_ratio):

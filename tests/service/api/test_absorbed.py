@@ -101,6 +101,7 @@ def test_the_summary_names_the_factors(client, absorbed):
     assert "Intercept" not in text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("spec", "formula", "keep_sample"),
     [

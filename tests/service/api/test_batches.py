@@ -230,6 +230,7 @@ def test_a_wrong_body_names_its_fault(client, line, body, form, query, status, w
     assert words in refused(send(client, line, body, form, ARROW, **query), status)
 
 
+@pytest.mark.slow
 def test_a_small_body_of_too_many_rows_is_refused(tmp_path):
     rows = {"x1": np.zeros(2 * 10**7, np.int8)}
     with Server(tmp_path / "data", max_fit_memory="400MB") as server:

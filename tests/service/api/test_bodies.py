@@ -78,6 +78,7 @@ def test_a_wrong_body_is_refused(client, content, encoding, status, words):
     assert words in refused(response, status)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["declared", "chunked", "gzip"])
 def test_the_size_limit_is_exact_however_the_body_comes(small, way):
     def post(path, size):
@@ -95,6 +96,7 @@ def test_the_size_limit_is_exact_however_the_body_comes(small, way):
     assert not small.files("scratch")
 
 
+@pytest.mark.slow
 def test_the_limits_of_a_fit_are_settings(small):
     levels = {"columns": {"a": list("abcd") * 2, "y": list(range(8))}, "X": None, "y": None}
     wide = {"X": np.random.default_rng(0).normal(size=(6, 11)).tolist()}
@@ -102,6 +104,7 @@ def test_the_limits_of_a_fit_are_settings(small):
         assert setting in refused(small.client.post("/v1/models", json=line(target="y", **fields)))
 
 
+@pytest.mark.slow
 def test_classes_have_a_lower_limit_unless_that_on_levels_is_set(small, server):
     for own, n_classes in ((server, 1_001), (small, 4)):
         labels = [f"class {k % n_classes}" for k in range(3 * n_classes)]
@@ -111,11 +114,13 @@ def test_classes_have_a_lower_limit_unless_that_on_levels_is_set(small, server):
         assert "BETAHAT_MAX_LEVELS" in detail
 
 
+@pytest.mark.slow
 def test_a_model_that_the_cache_cannot_hold_still_predicts(small):
     model = fit_line(small.client)
     assert at_one(small.client, model["id"]) == at_one(small.client, model["id"]) == 3
 
 
+@pytest.mark.slow
 def test_silent_clients_and_endless_fits_lose_their_places(small):
     [worker] = small.fit_processes()
     worker.suspend()
@@ -126,6 +131,7 @@ def test_silent_clients_and_endless_fits_lose_their_places(small):
     assert fit_line(small.client)["n_rows"] == 6
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="sets another process's limits")
 @pytest.mark.parametrize("writer", ["server", "worker"])
 def test_a_disk_that_takes_no_more_is_a_507(small, writer):

@@ -214,6 +214,7 @@ def test_prometheus_gets_the_inputs_that_matter_of_aliased_models(client):
     assert shown == {x["name"]: x["effect"] for x in [*found["inputs"][:9], input_of(found, "x14")]}
 
 
+@pytest.mark.slow
 def test_the_report_shows_the_rows_and_evaluations_over_time(server, client):
     model = fit_loans(client)
     assert not Page(client.get(f"/v1/models/{model}/report")).prose("#over-time")
@@ -243,6 +244,7 @@ def test_names_stay_text_in_the_report(server, client):
     assert not {"script", "img"} & {tag for tag, _ in page.elements}
 
 
+@pytest.mark.slow
 def test_each_model_of_format_1_uses_what_it_has_and_says_so(tmp_path):
     folder, n_checked = FOLDERS / "format-1", 0
     with serving_a_copy(folder, tmp_path, job_slots=0) as server:

@@ -8,6 +8,8 @@ from tests.promises.test_stored import assert_holds, serving_a_copy
 from tests.server import ok, refused
 from tests.service.lines import OLS
 
+pytestmark = pytest.mark.slow
+
 # The table that the folder's models were fitted to, with a column that they must not pick up.
 EXTRA = {"row": list(range(48))}
 

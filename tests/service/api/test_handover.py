@@ -286,6 +286,7 @@ def test_a_workbook_has_no_more_rows_than_excel_takes(client, rows, tmp_path):
         write_workbook(SideBySide([one], None), range(2**20), tmp_path / "book")
 
 
+@pytest.mark.slow
 def test_a_model_of_format_1_gives_what_it_kept_and_says_what_it_did_not(tmp_path):
     folder = FOLDERS / "format-1"
     replies = (exchange["reply"] for exchange in exchanges(folder))

@@ -67,6 +67,7 @@ def test_a_fault_is_located_in_the_whole_request(client):
     assert [fault["location"] for fault in ok(response, 422)["errors"]] == ["fit.model.level"]
 
 
+@pytest.mark.slow
 def test_progress_rises_and_a_cancel_ends_the_process(tmp_path):
     with Server(tmp_path / "data", fit_processes=1) as server:
         client, [process] = server.client, server.fit_processes()

@@ -8,6 +8,8 @@ import pytest
 from tests.server import Server, ok, refused
 from tests.service.lines import OLS
 
+pytestmark = pytest.mark.slow
+
 LONG = "n" * 30_000
 ESCAPED = "\x01" * 5_000  # as long as `LONG` once it is JSON
 X = [0, 1, 2, 3, 4, 5]

@@ -13,6 +13,8 @@ from betahat_service.schemas.predictions import PredictRequest
 from betahat_service.schemas.specs import TYPES
 from tests.server import ok, refused, wait_until
 
+pytestmark = pytest.mark.slow
+
 ODD_VALUES = [
     *(None, True, False, 0, 1, -1, 2, 0.5, 1e-320, 1e-150, 1e150, 1.7e308, 2**63, -(10**400)),
     *("", " ", "\0", "é" * 3000, "../..", "area", "city", "price", "Oslo", "y", "x1"),

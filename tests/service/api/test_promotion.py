@@ -192,6 +192,7 @@ def keyed(tmp_path_factory):
         yield running
 
 
+@pytest.mark.slow
 def test_the_history_and_the_log_name_the_key(keyed):
     client, name = keyed.client, versions(keyed.client, "y ~ x")
     statuses = [
@@ -214,6 +215,7 @@ def test_the_history_and_the_log_name_the_key(keyed):
     assert "second" not in keyed.log.read_text().replace("seconds", "")
 
 
+@pytest.mark.slow
 def test_a_check_against_a_version_that_has_since_been_replaced_moves_nothing(keyed):
     client = keyed.client
     name, require = versions(client, "y ~ 1", "y ~ x", "y ~ x + g"), {"dataset_id": upload(client)}

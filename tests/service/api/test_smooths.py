@@ -105,6 +105,7 @@ def test_an_ensemble_may_have_them(client):
     assert all(view(client, bagged, own).is_success for own in ("summary", "report"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("spec", "left"), [(OLS, "y"), (LOGISTIC, "sold"), (POISSON, "n")])
 def test_the_summary_and_the_report_show_each(client, spec, left):
     model = fitted(client, spec, f"{left} ~ s(log(v)) + (1 | school) + (1 | kind)", ROWS)

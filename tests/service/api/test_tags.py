@@ -69,6 +69,7 @@ def test_a_filter_needs_a_colon_and_a_change_a_model(client):
     refused(patch(client, {"id": "nothing"}, {}), 404)
 
 
+@pytest.mark.slow
 def test_the_tags_of_a_released_catalog_are_found(tmp_path):
     with serving_a_copy(FOLDERS / "format-1", tmp_path, job_slots=0) as server:
         items = ok(server.client.get("/v1/models"))["items"]

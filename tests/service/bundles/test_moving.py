@@ -54,6 +54,7 @@ def assert_moves(source, target, model):
     assert replies(target, moved, views) == replies(source, model, views)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "recipe",
     [
@@ -95,6 +96,7 @@ def test_every_released_model_passes_the_checks_and_keeps_every_bit(tmp_path):
         assert packed(model, description) == file
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", EVERY)
 def test_a_new_model_of_each_kind_passes_the_checks(client, case, tmp_path):
     columns = {name: cells.tolist() for name, cells in case.rows().items()}
@@ -114,6 +116,7 @@ def test_arrays_keep_their_order_in_memory(tmp_path):
         assert np.isfortran(after) == np.isfortran(before)
 
 
+@pytest.mark.slow
 def test_the_deepest_and_the_longest_formulas_come_in(client):
     deep = "log(abs(" * 19 + "a" + "), 3)" * 19
     long = f"I(a{'+a-b' * 2_400})"

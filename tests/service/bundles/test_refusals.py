@@ -30,6 +30,8 @@ from tests.service.bundles.editing import (
 )
 from tests.service.lines import OLS
 
+pytestmark = pytest.mark.slow
+
 _MOST_BYTES = 2 * 10**6
 
 

@@ -47,6 +47,7 @@ def test_a_data_folder_that_cannot_be_used_is_named(tmp_path):
     assert f"cannot use {tmp_path} as the data folder" in failure(Server(tmp_path))
 
 
+@pytest.mark.slow
 def test_a_port_in_use_is_named(tmp_path):
     server = Server(tmp_path / "data", fit_processes=1)
     with socket.create_server(("127.0.0.1", server.port)):
@@ -58,6 +59,7 @@ def test_every_setting_is_documented(pytestconfig, name):
     assert f"`{name}`" in Path(pytestconfig.rootpath, "docs/reference/settings.md").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "setting",
     [{"api_keys": " , "}, {"cors_origins": "app.example.com"}, {"log_level": "loud"}]
@@ -70,6 +72,7 @@ def test_a_setting_that_would_mislead_stops_the_server_and_shows_no_key(tmp_path
     assert "key-5e0c" not in message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("host", "keys", "is_warned"),
     [("0.0.0.0", "", True), ("0.0.0.0", "key-5e0c", False), ("localhost", "", False)],
@@ -110,6 +113,7 @@ def test_what_kubernetes_says_of_a_service_is_no_setting(monkeypatch):
     assert Settings().port == 8000  # and not the Service's, which may lead to any other
 
 
+@pytest.mark.slow
 def test_a_pod_starts_with_no_word_of_its_services(tmp_path):
     worker = Worker(tmp_path / "data", **LINKS, dask_port_number=8786, postgres_port=5432)
     with worker:  # it has no --port to win over the variable

@@ -109,6 +109,7 @@ def test_fit_predict_and_list(betahat, tmp_path):
     assert dict(zip(header, model, strict=True)).items() >= {("type", "ols"), ("n_rows", "5")}
 
 
+@pytest.mark.slow
 def test_a_stray_word_matters_only_in_a_column_that_is_used(betahat, tmp_path):
     (tmp_path / "notes.csv").write_text("x,pool,y\n1,0,3\n2,see notes,5\n3,4,7\n5,0,11\n")
     betahat("fit", "notes.csv", "y ~ x", "--name", "notes")
@@ -116,6 +117,7 @@ def test_a_stray_word_matters_only_in_a_column_that_is_used(betahat, tmp_path):
     assert 'line 3 has "see notes"' in betahat("fit", "notes.csv", "y ~ .", status=1).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "read"), [("s.csv", pd.read_csv), ("s.parquet", pd.read_parquet)])
 def test_predictions_are_saved_beside_their_rows(betahat, tmp_path, name, read):
     betahat("fit", "homes.csv", "y ~ .", "--name", "saved", "--categorical", "rooms")
@@ -135,6 +137,7 @@ def test_a_column_that_was_not_stored_is_named(betahat, tmp_path):
     assert 'warning: "tags" held neither' in betahat("fit", "t.parquet", "y ~ .").stderr
 
 
+@pytest.mark.slow
 def test_models_are_compared_best_first(betahat, client, tmp_path):
     (tmp_path / "line.csv").write_text(
         "x,y\n" + "".join(f"{k},{k + k % 3}\n" for k in range(30)) + ",1\n"
@@ -172,6 +175,7 @@ def test_control_characters_never_reach_the_terminal(betahat, tmp_path):
     assert "\x1b" not in output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -220,6 +224,7 @@ def test_an_alias_is_moved(betahat, client):
     assert at_one(client, "moved@live") == 3
 
 
+@pytest.mark.slow
 def test_waiting_shows_a_jobs_progress_until_it_is_cancelled(betahat, client):
     job, next_job = submit(client, LONG_JOB), submit(client, {"fit": line()})
     screen, terminal = pty.openpty()
@@ -236,6 +241,7 @@ def test_waiting_shows_a_jobs_progress_until_it_is_cancelled(betahat, client):
     assert betahat("wait", next_job["id"]).stdout.count(ended(client, next_job)["model_id"]) == 1
 
 
+@pytest.mark.slow
 def test_interrupting_a_fit_cancels_its_job(betahat, server, client, tmp_path):
     ahead = submit(client, LONG_JOB)
     job_once(client, ahead, lambda now: now["state"] == "running")
@@ -272,6 +278,7 @@ def read_until_closed(descriptor):
     return shown
 
 
+@pytest.mark.slow
 def test_report_and_export(betahat, server, tmp_path):
     path = f"/v1/models/{fit_line(server.client, name='leaving')['id']}"
     betahat("report", "leaving", "--output", "saved.html")
@@ -284,6 +291,7 @@ def test_report_and_export(betahat, server, tmp_path):
     assert betahat("export", "leaving", "--dialect", "sqlite", "--table", "homes").stdout == sql
 
 
+@pytest.mark.slow
 def test_a_files_warnings_are_shown_once(betahat, tmp_path):
     (tmp_path / "lands.csv").write_text("shop,land,y\nA,NA,1\nB,NO,2\nC,SE,4\nTotal,SE,7\n")
     plain = betahat("fit", "lands.csv", "y ~ land").stderr
@@ -306,6 +314,7 @@ def sales(betahat, tmp_path):
     return poisson
 
 
+@pytest.mark.slow
 def test_evaluate_shows_tables_and_saves_a_page(betahat, sales, tmp_path):
     betahat("fit", "sales.csv", "n ~ 1", *sales, "--name", "flat")
     flags = ("--by", "rooms", "--bins", "2", "--along", "x", "--baseline", "flat")
@@ -319,6 +328,7 @@ def test_evaluate_shows_tables_and_saves_a_page(betahat, sales, tmp_path):
     assert "This model is the better." in (tmp_path / "page.html").read_text()
 
 
+@pytest.mark.slow
 def test_effects_and_tests(betahat, sales):
     flags = ("--scale", "link", "--between", "rooms", "3+", "2", "--between", "x", "0", "10")
     *_, rooms, x = rows(betahat("effects", "sales", "sales.csv", *flags).stdout)
@@ -331,6 +341,7 @@ def test_effects_and_tests(betahat, sales):
     assert dropped[-1][:2] == ["x:rooms", "1"]
 
 
+@pytest.mark.slow
 def test_coefficients_are_shown_or_saved(betahat, sales, tmp_path):
     betahat(
         "fit", "sales.csv", "n ~ rooms", *sales, "--set", "base_levels.rooms=3+", "--name", "other"
@@ -344,6 +355,7 @@ def test_coefficients_are_shown_or_saved(betahat, sales, tmp_path):
     assert (tmp_path / "table.xlsx").read_bytes().startswith(b"PK")
 
 
+@pytest.mark.slow
 def test_several_models_are_shown_as_a_paper_prints_them(betahat, tmp_path):
     lines = [f"{at % 5},{at % 7},{at % 4},{at * at % 11}\n" for at in range(60)]
     (tmp_path / "panel.csv").write_text("".join(["firm,x,z,y\n", *lines]))
@@ -360,6 +372,7 @@ def test_several_models_are_shown_as_a_paper_prints_them(betahat, tmp_path):
     assert [row[:2] for row in rows(effects)[1:6]] == [["firm", level] for level in "01234"]
 
 
+@pytest.mark.slow
 def test_predictions_show_their_reasons(betahat, sales):
     header, *_, last = rows(betahat("predict", "sales", "sales.csv", "--reasons", "1").stdout)
     assert (header[2:], last[2]) == (["reason_1", "reason_1_contribution"], "x")

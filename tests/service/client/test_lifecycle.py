@@ -6,7 +6,7 @@ import pytest
 
 from tests.service.client.test_commands import betahat, rows, server  # noqa: F401
 
-pytestmark = pytest.mark.usefixtures("files")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("files")]
 
 
 @pytest.fixture

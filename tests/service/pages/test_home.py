@@ -2,12 +2,15 @@
 
 import subprocess
 
+import pytest
+
 from tests.server import Server, refused
 from tests.service.lines import fit_line, point
 from tests.service.pages.document import TEXTS, fit_columns
 from tests.service.workbench.visitor import visit
 
 
+@pytest.mark.slow
 def test_from_the_first_command_to_several_pages(tmp_path):
     with Server(tmp_path / "data") as server:
         client, empty = server.client, visit(server.client, "/")

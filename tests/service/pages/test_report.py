@@ -86,6 +86,7 @@ def test_every_model_gets_the_parts_that_apply(client, case):
         assert page.texts("#diagnostics", "h3")[:3] == DIAGNOSTICS[:3]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("x", "y", "warned"), ANSCOMBE)
 def test_each_warning_stands_beside_its_plot(client, x, y, warned):
     page = report(client, OLS, {"x": x, "y": y})
@@ -134,6 +135,7 @@ def test_an_exposure_shows_in_the_formula(client):
     assert len(run_command(page)["predictions"]) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "spec", [{"type": "logistic"}, {"type": "logistic", "penalties": [0.1, 0.01]}]
 )
@@ -156,6 +158,7 @@ def test_a_long_factor_is_shortened_and_no_term_is_dropped(client):
     assert "price" in page.texts("#coefficients", "text")
 
 
+@pytest.mark.slow
 def test_hundreds_of_terms_are_all_listed_and_the_largest_drawn(client):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(700, 300))
@@ -169,6 +172,7 @@ def test_hundreds_of_terms_are_all_listed_and_the_largest_drawn(client):
     assert page.texts("#effects", "h3")[0] == "x300"
 
 
+@pytest.mark.slow
 def test_many_rows_and_warnings_stay_within_the_size(client):
     rng = np.random.default_rng(0)
     x = rng.lognormal(size=(20_000, 16))
@@ -177,6 +181,7 @@ def test_many_rows_and_warnings_stay_within_the_size(client):
     assert "of the 20,000 rows" in page.prose("#diagnostics")
 
 
+@pytest.mark.slow
 def test_many_classes_and_levels_stay_within_the_size(client):
     rng = np.random.default_rng(0)
     rows = named(rng.normal(size=(2000, 15)), g=rng.integers(0, 30, 2000), y=np.arange(2000) % 20)
@@ -193,6 +198,7 @@ def test_a_model_without_a_sample_says_so(client):
     assert len(page.texts("#classes", "h3")) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("spec", "columns", "formula"),
     [

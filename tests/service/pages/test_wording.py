@@ -16,6 +16,7 @@ def report(client, spec, formula, columns=ROWS, **fields):
     return model, Page(client.get(f"/v1/models/{model}/report"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("spec", "formula", "sentence"),
     [
@@ -65,6 +66,7 @@ def test_a_probability_names_its_target(client):
         assert "that default is 1" in page.prose(section)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("left", "said"),
     [
@@ -102,6 +104,7 @@ def test_grave_warnings_come_before_dropped_rows(client):
     assert summary.index("nonlinearity:") < summary.index("rows_dropped:")
 
 
+@pytest.mark.slow
 def test_a_report_shows_its_own_aliases_and_the_way_back(client):
     home = str(client.base_url.join("/"))
     models = [report(client, {"type": "ols"}, "y ~ x", name="way.back")[0] for _ in range(2)]

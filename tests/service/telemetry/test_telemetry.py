@@ -9,6 +9,8 @@ from tests.server import Server, a_client_of_each_worker, metric, refused, sampl
 from tests.service.jobs import run_job
 from tests.service.lines import at_one, fit_line, line
 
+pytestmark = pytest.mark.slow
+
 REQUESTS, PREDICT = "betahat_requests_total", "/v1/models/{ref}/predict"
 
 

@@ -112,6 +112,7 @@ def test_a_long_formula_is_left_out_of_the_address(form):
     assert "Back button" in again.one(".note").text
 
 
+@pytest.mark.slow
 def test_a_fit_shows_its_progress_and_can_be_cancelled(tmp_path):
     with Server(tmp_path / "data", fit_processes=1) as server:
         form = visit(server.client, "/").press("Use the example").press("Suggest a model")
@@ -124,6 +125,7 @@ def test_a_fit_shows_its_progress_and_can_be_cancelled(tmp_path):
         assert ok(server.client.get("/v1/models"))["items"] == []
 
 
+@pytest.mark.slow
 def test_a_fix_refits_and_sets_the_versions_side_by_side(client):
     form = visit(client, "/").press("Use the example").press("Suggest a model")
     report = form.press("Fit", {"name": "mended", "categorical": "garden\ndistrict"})

@@ -115,6 +115,7 @@ def run(page, language, folder):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_the_copied_calls_give_the_same_answers(locked, columns, tmp_path):
     client = locked.client
     fit(client, columns, name="copied")
