@@ -1,10 +1,12 @@
 """Where a model cuts each input, and its predictions, into bins. Levels are cut by their codes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from betahat.data.arrays import Floats, Ints
+from betahat.data.arrays import Bools, Floats, Ints
 from betahat.data.blocks import spans
 from betahat.encoding.encoder import Encoder
 from betahat.encoding.expressions import Cell, Filled, functions_applied
@@ -88,12 +90,24 @@ def padded(cuts: Sequence[Floats]) -> Floats:
     return table
 
 
-@np.errstate()  # which restores the size of numpy's buffer
 def bins_of(columns: Floats, cuts: Floats) -> Ints:
-    """Each cell's bin. Both have a row an input. For so few cuts, comparing beats searching."""
+    """Each cell's bin. Both have a row an input."""
+    return _reduced(columns, cuts, lambda passed: passed.view(np.uint8).sum(1, dtype=np.uint8))
+
+
+def bin_counts(columns: Floats, cuts: Floats) -> Ints:
+    """How many cells each bin has, from how many pass each cut, in half the time of `bins_of`."""
+    beyond = _reduced(columns, cuts, lambda passed: np.bitwise_count(np.packbits(passed, 2)).sum(2))
+    counts = np.zeros((len(cuts), cuts.shape[1] + 1), np.int64)
+    counts[:, 0], counts[:, 1:] = columns.shape[1], beyond
+    counts[:, :-1] -= beyond
+    return counts
+
+
+@np.errstate()  # which restores the size of numpy's buffer
+def _reduced(columns: Floats, cuts: Floats, reduce: Callable[[Bools], NDArray[Any]]) -> Ints:
+    """By input, cut and row: whether the cell is beyond the cut. That beats searching so few."""
     np.setbufsize(256)  # numpy copies rows that are shorter than its buffer, at twice the cost
-    bins = np.empty(columns.shape, np.intp)
-    for span in spans(len(columns), max(_CACHED_CELLS // max(columns.shape[1], 1), 1)):
-        passed = columns[span, None, :] > cuts[span, :, None]
-        bins[span] = passed.view(np.uint8).sum(axis=1, dtype=np.uint8)
-    return bins
+    parts = spans(max(len(columns), 1), max(_CACHED_CELLS // max(columns.shape[1], 1), 1))
+    found = [reduce(columns[span, None, :] > cuts[span, :, None]) for span in parts]
+    return np.concatenate(found, dtype=np.int64, casting="unsafe")

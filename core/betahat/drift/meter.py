@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from betahat.data.arrays import Bools, Floats, Ints
+from betahat.data.arrays import Bools, Floats, Ints, every
 from betahat.data.blocks import spans
 from betahat.data.matrix import DesignMatrix
-from betahat.drift.bins import bins_of, cycles, numeric_factors
+from betahat.drift.bins import bin_counts, bins_of, cycles, numeric_factors
 from betahat.drift.contributions import Contributions
 from betahat.drift.counts import PREDICTED, PREDICTION_SUM, ROWS, Counts
 from betahat.encoding.dates import CALENDAR
@@ -48,10 +48,13 @@ class Meter:
 
     def bins_of(self, cells: Floats) -> Ints:
         """By input and row."""
+        return bins_of(self._columns(cells), self.cuts[:-1])
+
+    def _columns(self, cells: Floats) -> Floats:
         columns = np.array(cells.T, order="C")
         for position, part in self._cycles.items():
             columns[position] = CALENDAR[part](columns[position])
-        return bins_of(columns, self.cuts[:-1])
+        return columns
 
     def add_inputs(self, counts: Counts, cells: Floats, weights: Floats) -> None:
         """The cells are in the model's coding, with their gaps and unseen levels."""
@@ -61,8 +64,13 @@ class Meter:
 
     def _add_inputs(self, counts: Counts, cells: Floats, weights: Floats) -> None:
         table = counts.bins[:-1]
-        bins, missing = self.bins_of(cells), np.isnan(cells)
-        if (unseen := self._unseen(cells, missing)).any():
+        missing = np.isnan(cells)
+        unseen, are_single = self._unseen(cells, missing), every(weights == 1)
+        if are_single and not (missing.any() or unseen.any()):
+            table[:, :-1] += bin_counts(self._columns(cells), self.cuts[:-1])
+            return
+        bins = self.bins_of(cells)
+        if unseen.any():
             counts.unseen[:] += weights @ unseen
             bins[unseen.T] = table.shape[1] - 1
         bins += table.shape[1] * np.arange(len(table))[:, None]
@@ -70,11 +78,13 @@ class Meter:
             counts.missing[:] += weights @ missing
             # Rows with gaps often differ in other inputs too, and the fit never saw such rows.
             bins[(missing | missing[:, self.dropping].any(axis=1, keepdims=True)).T] = table.size
-        of_cells = None if (weights == 1).all() else np.tile(weights, len(table))
+        of_cells = None if are_single else np.tile(weights, len(table))
         table += np.bincount(bins.ravel(), of_cells, table.size + 1)[:-1].reshape(table.shape)
 
     def _unseen(self, cells: Floats, missing: Bools) -> Bools:
-        unseen: Bools = (cells == UNSEEN) & self.encoder.inputs.categorical
+        unseen, inputs = np.zeros_like(missing), self.encoder.inputs
+        if inputs.levels:
+            unseen = (cells == UNSEEN) & inputs.categorical
         for position, factor in self._factors.items():
             own = cells[:, position]
             nearest = factor.values.take(factor.values.searchsorted(own), mode="clip")
