@@ -81,19 +81,22 @@ class CodedMatrix:
 
     def sparse_gram(self, weights: Floats) -> Sparse:
         """Without the coded columns' `standard`."""
+        return with_transpose(self._half_gram(weights))
+
+    def _half_gram(self, weights: Floats) -> Sparse:
         weighted = scaled(self.numbers, weights)
         across = self.codes.transposed_times(weighted)
         across[self.places] = symmetric_product(self.numbers, weighted) / 2
-        return with_transpose(self.codes.half_gram(weights) + self._border(across))
+        return self.codes.half_gram(weights) + self._border(across)
 
-    def scaled_gram(self, weights: Floats) -> Sparse:
-        """With the coded columns' scales. They must not have been centred."""
-        whole = self.sparse_gram(weights)
+    def scaled_half_gram(self, weights: Floats) -> Sparse:
+        """As `Codes.half_gram`, with the coded columns' scales. They must not have been centred."""
+        half = self._half_gram(weights)
         if self.standard is not None:
             assert not self.standard.centre.any()
             scale = self.standard.scale
-            whole.data /= scale[whole.indices] * scale.repeat(np.diff(whole.indptr))
-        return whole
+            half.data /= scale[half.indices] * scale.repeat(np.diff(half.indptr))
+        return half
 
     def sparse_products(self, other: "CodedMatrix", weights: Floats) -> Sparse:
         """Xᵀ·diag(weights)·X′ and its transpose, added, for as many rows of the same columns."""

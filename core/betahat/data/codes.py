@@ -115,9 +115,6 @@ class Codes:
             squares[part.book.used] = part.sums(part.scaled(weights))
         return squares
 
-    def gram(self, weights: Floats) -> Sparse:
-        return with_transpose(self.half_gram(weights))
-
     def half_gram(self, weights: Floats) -> Sparse:
         """With its transpose added, it is the Gram matrix. It has half the entries to sort."""
         entries = [own for part in self.parts for own in _own_products(part, weights)]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from betahat.data.arrays import Bools, Floats
+from betahat.data.blocks import spans
 from betahat.data.summaries import Summary
 from betahat.design.column_statistics import Weighted
 from betahat.design.usable_rows import UsableRows
@@ -34,7 +35,7 @@ _DATE = re.compile(
     rf"({_WEEKDAY})?({_DAY})(,?[t :]{_CLOCK}( \d{{4}})?)?|{_CLOCK}|\d{{8}}t\d{{4,6}}z?",
     re.IGNORECASE,
 )
-_LONGEST_MATCH = 64
+_LONGEST_MATCH, _TEXTS_AT_ONCE = 64, 1_000
 _OTHERWISE = "or list it in `categorical` if its values really are levels."
 _NINES = re.compile(r"-?9+[789](\.9+)?")  # surveys also have 97 and 98, for kinds of no answer
 _MOST_CODES = 3  # at each end
@@ -48,11 +49,18 @@ def check_types(column: str, tally: Tally) -> None:
     short = [text.strip() if len(text) < _LONGEST_MATCH else "" for text in texts]
     n_rows = int(rows.sum())
 
-    def matching(pattern: re.Pattern[str]) -> tuple[list[str], int]:
-        matches = list(map(bool, map(pattern.fullmatch, short)))
-        return list(compress(texts, matches)), int(rows[matches].sum())
+    def matching(pattern: re.Pattern[str], share: float) -> tuple[list[str], int]:
+        """The texts and their rows. It gives none, as soon as they cannot have this share."""
+        matches: list[bool] = []
+        n_others = 0
+        for part in spans(len(short), _TEXTS_AT_ONCE):
+            matches += (found := list(map(bool, map(pattern.fullmatch, short[part]))))
+            n_others += int(rows[part][np.logical_not(found)].sum())
+            if n_others > (1 - share) * n_rows + 1:
+                return [], 0
+        return list(compress(texts, matches)), n_rows - n_others
 
-    dates, n_dates = matching(_DATE)
+    dates, n_dates = matching(_DATE, 0.5)
     if 2 * n_dates > n_rows:
         name = Name(column[:60])
         raise DataError(
@@ -61,7 +69,7 @@ def check_types(column: str, tally: Tally) -> None:
             f'pick a date, write I({name} %in% "2024-01-31"), since == compares text. Or leave the '
             f"column out, {_OTHERWISE}"
         )
-    numbers, n_numbers = matching(_NUMBER)
+    numbers, n_numbers = matching(_NUMBER, 0.9)
     if numbers and 10 * n_numbers >= 9 * n_rows:
         words = set(texts) - set(numbers)
         among = f", among them {quote_some(sorted(words), 3)}" if words else ""

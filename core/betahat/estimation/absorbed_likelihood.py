@@ -105,7 +105,7 @@ class AbsorbedLikelihood:
         rows, slopes = FittedRows.of(self.objective, beta), beta[1 : len(self.basis) + 1]
         weighted = mapped(self.design.batches, lambda b: replace(b, weights=rows.weights(b)))
         absorption = run(
-            weighted, Absorption.summary(before.absorption.factors, before.absorption.means)
+            weighted, Absorption.measure(before.absorption.factors, before.absorption.means)
         )
         effects = absorption.effects()
         effects[:, -1] = beta + effects[:, :-1] @ slopes
@@ -136,7 +136,7 @@ class AbsorbedLikelihood:
         others = mapped(
             self.design.batches, lambda b: replace(b, weights=np.where(rows.are_perfect(b), 0.0, 1))
         )
-        rest = run(others, Absorption.summary(before.factors, before.means))
+        rest = run(others, Absorption.measure(before.factors, before.means))
         if rest.rank == before.rank:
             return []
         lost = np.flatnonzero((before.weights > 0) & (rest.weights == 0))

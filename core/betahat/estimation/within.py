@@ -38,7 +38,7 @@ class Within:
         width = whole.encoder.regressors.width
         means, squares = (np.append(v[:width], v[-1]) for v in (columns.mean, columns.squares))
         factors = [slice(own.start + 1, own.stop + 1) for _, own in whole.encoder.absorbed]  # in X
-        absorption = whole.ask(Absorption.summary(factors, means))
+        absorption = whole.ask(Absorption.measure(factors, means))
         counts = AbsorbedCounts(absorption.rank, _counted_beside(whole, absorption, clusters))
         whole, effects = replace(whole, absorbed=counts), absorption.effects()
         design = within_design(whole, effects, None)

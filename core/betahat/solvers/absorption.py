@@ -17,7 +17,8 @@ from scipy.sparse.csgraph import connected_components
 from betahat.data.arrays import Floats, Ints, Sparse, scaled
 from betahat.data.batch import Batch, Batches
 from betahat.data.coded_matrix import coded
-from betahat.data.summaries import Summary, total
+from betahat.data.codes import with_transpose
+from betahat.data.summaries import summed, total
 from betahat.solvers.sparse_system import SparseSystem
 
 _NO_PIVOT = 1e-11
@@ -48,14 +49,14 @@ class Absorption:
     sums: Floats
 
     @classmethod
-    def summary(cls, factors: Sequence[slice], means: Floats) -> "Summary[Batch, Absorption]":
-        def of_batch(batch: Batch) -> Absorption:
-            x, weights, centred = coded(batch.x), batch.weights, _stacked(batch)
+    async def measure(cls, factors: Sequence[slice], means: Floats) -> "Absorption":
+        def of_batch(batch: Batch) -> tuple[Sparse, Floats]:
+            codes, weights, centred = coded(batch.x).codes, batch.weights, _stacked(batch)
             centred -= means
-            sums = x.codes.transposed_times(scaled(centred, weights))
-            return cls(factors, x.codes.gram(weights), means, sums)
+            return codes.half_gram(weights), codes.transposed_times(scaled(centred, weights))
 
-        return Summary(of_batch, lambda a, b: cls(factors, a.gram + b.gram, means, a.sums + b.sums))
+        half, sums = await summed(of_batch)
+        return cls(factors, with_transpose(half), means, sums)
 
     @cached_property
     def weights(self) -> Floats:

@@ -18,6 +18,7 @@ from betahat.data.batch import Batch, Batches, Size
 from betahat.data.block_root import Root
 from betahat.data.blocks import mapped
 from betahat.data.coded_matrix import coded
+from betahat.data.codes import with_transpose
 from betahat.data.limits import Limits
 from betahat.data.matrix import DenseMatrix
 from betahat.data.summaries import Summary, all_together, run, summed, total
@@ -143,11 +144,11 @@ class Objective:
         losses, slopes = self.loss.evaluate(batch.y, eta)
         matrix: Any = 0
         if curvature and isinstance(self.loss, GlmLoss) and self.loss.is_canonical:
-            gram = coded(batch.x).scaled_gram if curvature == "sparse" else batch.x.gram
+            gram = coded(batch.x).scaled_half_gram if curvature == "sparse" else batch.x.gram
             matrix = gram(batch.weights * self.loss.curvature_of_slopes(batch.y, slopes[:, 0]))
         elif curvature == "sparse":
             curvatures = self.loss.curvature_times(batch.y, eta)(batch.weights[:, None])
-            matrix = coded(batch.x).scaled_gram(curvatures[:, 0])
+            matrix = coded(batch.x).scaled_half_gram(curvatures[:, 0])
         elif curvature:
             matrix = self.loss.hessian(batch, eta, expected=expected)
         return float(batch.weights @ losses), self.transposed_times(batch, slopes), matrix
@@ -167,7 +168,7 @@ class Objective:
             gradient / weight,
             self.in_theta(matrix) if curvature == "observed" else None,
             self.in_theta(matrix) if curvature == "expected" else None,
-            matrix / weight if curvature == "sparse" else None,
+            with_transpose(matrix / weight) if curvature == "sparse" else None,
         )
 
     def hessian(

@@ -17,6 +17,7 @@ from betahat.data.arrays import Bools, Floats, Sparse
 from betahat.data.batch import Batch, Batches, Size
 from betahat.data.blocks import mapped
 from betahat.data.coded_matrix import CodedMatrix, coded
+from betahat.data.codes import with_transpose
 from betahat.data.limits import Limits
 from betahat.data.matrix import DenseMatrix, DesignMatrix
 from betahat.data.moments import ColumnMoments
@@ -232,9 +233,10 @@ def sparse_information(objective: Objective, theta: Floats) -> Sparse:
 
     def information(batch: Batch) -> tuple[Sparse]:
         curvatures = loss.curvature(batch.y, objective.eta(batch, theta)[:, 0], expected=True)
-        return (coded(batch.x).scaled_gram(curvatures * batch.weights / objective.size.weight),)
+        weights = curvatures * batch.weights / objective.size.weight
+        return (coded(batch.x).scaled_half_gram(weights),)
 
-    return total(objective.batches, information)[0]
+    return with_transpose(total(objective.batches, information)[0])
 
 
 def empty_fit(objective: Objective, width: int) -> Point:
