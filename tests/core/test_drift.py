@@ -10,7 +10,7 @@ from scipy.special import expit
 from benchmarks.drift import simulate
 from betahat.data.summaries import collect
 from betahat.drift import profile as profiles
-from betahat.drift.bins import level_cuts, number_cuts
+from betahat.drift.bins import bin_counts, bins_of, level_cuts, number_cuts, padded
 from betahat.drift.comparison import compare
 from betahat.errors import DataError
 from betahat.pipeline.counting import RowCounter, count_table
@@ -281,3 +281,13 @@ def test_a_prediction_that_overflows_leaves_its_inputs_counted():
     model = fit({"type": "glm", "family": "poisson"}, rows(), formula="count ~ a")
     found = drift(model, rows(seed=1, a=lambda a: 1e6 + a))
     assert (found.n_rows, found.n_predicted, named(found)) == (2_000, 0, {"a"})
+
+
+@pytest.mark.parametrize("n_rows", [1, 7, 1_000, 20_001])
+def test_counting_the_cells_beyond_each_cut_gives_the_bins(n_rows):
+    columns = np.random.default_rng(n_rows).integers(-5, 5, (3, n_rows)).astype(float)
+    cuts = padded([np.array([-2, 0, 0.5, 3]), np.array([1.0]), np.empty(0)])
+    places = [own.searchsorted(column) for own, column in zip(cuts, columns, strict=True)]
+    np.testing.assert_array_equal(bins_of(columns, cuts), places)
+    counts = [np.bincount(own, minlength=5) for own in places]
+    np.testing.assert_array_equal(bin_counts(columns, cuts), counts)

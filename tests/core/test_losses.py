@@ -97,3 +97,18 @@ def test_the_logistic_loss_of_a_row_is_the_same_beside_a_proportion():
         general = loss.evaluate(np.append(y, 0.5), np.vstack([eta, 0]))
     for short, long in zip(loss.evaluate(y, eta), general, strict=True):
         assert_allclose(short, long[:-1], rtol=1e-13, atol=1e-16)
+
+
+@pytest.mark.parametrize(
+    ("loss", "y"),
+    [
+        (GlmLoss(families.Binomial(), "logit"), [0, 1, 0, 1, 0.25]),
+        (GlmLoss(families.Poisson(), "log"), [0, 3, 0, 1e7, 0.5]),
+    ],
+)
+@pytest.mark.parametrize("far", [2, 60, 700])
+def test_the_curvature_from_the_slopes_keeps_its_digits_where_a_row_is_far_off(loss, y, far):
+    y, eta = np.array(y), np.array([-30, 1.5, far / 2, -far, 0.3])
+    _, slopes = loss.evaluate(y, eta[:, None])
+    expected = loss.curvature(y, eta, expected=True)
+    assert_allclose(loss.canonical_curvature(y, eta, slopes[:, 0]), expected, rtol=1e-7)

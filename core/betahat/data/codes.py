@@ -179,7 +179,7 @@ def _own_products(part: Coded, weights: Floats) -> Iterator[Entries]:
     terms = part.book.columns
     for first, rows in enumerate(terms):
         later, codes = np.nonzero((rows != NO_COLUMN) & (terms[first:] != NO_COLUMN))
-        values = by_code[codes] * np.where(later, 1, 0.5)
+        values = np.where(later, 1.0, 0.5) * by_code[codes].astype(np.float64, copy=False)
         yield Entries(values, rows[codes], terms[first + later, codes])
 
 

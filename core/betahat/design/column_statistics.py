@@ -98,10 +98,7 @@ class ColumnStatistics:
             at: Tally.of(block.frame, at, frequencies, most) for at, most in most_levels.items()
         }
         lowest, highest = np.fmin.reduce(cells), np.fmax.reduce(cells)
-        # A merge keeps far fewer rows, so a block is thinned here only if it is long.
-        is_long = len(cells) > 4 * _sample_rows(cells.shape[1])
-        drawn = _drawn([block], len(cells)) if is_long else [block]
-        size = Size.of(block.weights, frequencies)
+        size, drawn = Size.of(block.weights, frequencies), _drawn([block], len(cells))
         return cls(size, lowest, highest, sums, present, tallies, drawn)
 
     def merge(self, other: "ColumnStatistics") -> "ColumnStatistics":

@@ -192,7 +192,8 @@ async def difference(
         n = weight if weights_are_frequencies else n_rows
     else:
         parts, sizes = await summed(by_cluster)
-        squares, fourth_powers, n = parts @ parts, np.sum(parts**4), int(np.count_nonzero(sizes))
+        squares, fourth_powers = np.sum(parts**2), np.sum(parts**4)
+        n = int(np.count_nonzero(sizes))
     variance = for_test = squares * n / (n - 1) if n > 1 else np.nan
     if n_clusters is None and relative_squares.all():
         for_test = (variance + np.prod(relative_squares / weight) / n) / 2

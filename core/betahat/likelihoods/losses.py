@@ -118,12 +118,13 @@ class GlmLoss:
         ratio_slope = mean.bend / variance - ratio * (ratio * self.family.variance_slope(mean.mu))
         return fisher - residuals(y, mean) * ratio_slope
 
-    def curvature_of_slopes(self, y: Floats, slopes: Floats) -> Floats:
-        """Under a canonical link it is the variance of μ = y + slope, which spares another exp."""
+    def canonical_curvature(self, y: Floats, eta: Floats, slopes: Floats) -> Floats:
+        """It is the variance of μ = y + slope. That spares an exponential, unless a μ is lost."""
         variance = y + slopes
         if self.is_logistic:
             variance *= (1 - y) - slopes
-        return np.maximum(variance, np.exp(-_LEAST_LOG), out=variance)
+        is_positive = variance.min(initial=1) > np.exp(-_LEAST_LOG)
+        return variance if is_positive else self.curvature(y, eta, expected=True)
 
     def hessian(self, batch: Batch, eta: Floats, *, expected: bool) -> Floats:
         curvature = self.curvature(batch.y, eta[:, 0], expected=expected)

@@ -145,7 +145,8 @@ class Objective:
         matrix: Any = 0
         if curvature and isinstance(self.loss, GlmLoss) and self.loss.is_canonical:
             gram = coded(batch.x).scaled_half_gram if curvature == "sparse" else batch.x.gram
-            matrix = gram(batch.weights * self.loss.curvature_of_slopes(batch.y, slopes[:, 0]))
+            curvatures = self.loss.canonical_curvature(batch.y, eta[:, 0], slopes[:, 0])
+            matrix = gram(batch.weights * curvatures)
         elif curvature == "sparse":
             curvatures = self.loss.curvature_times(batch.y, eta)(batch.weights[:, None])
             matrix = coded(batch.x).scaled_half_gram(curvatures[:, 0])

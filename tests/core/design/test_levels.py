@@ -49,6 +49,12 @@ def test_numbers_as_text_are_refused_from_nine_in_ten(text):
     assert learn(columns([text] * 8 + ["n/a"])).design.width == 1
 
 
+def test_numbers_as_text_are_found_behind_many_words():
+    words, numbers = [f"word {k}" for k in range(1_500)], ["12"] * 13_500
+    assert "holds numbers as text" in refusal(learn, columns(words + numbers), kind=DataError)
+    assert learn(columns(words + numbers[1:])).design.width == 1_500
+
+
 @pytest.mark.parametrize("text", WORDS)
 def test_other_text_is_a_level(text):
     assert learn(columns([text] * 19 + ["other"])).design.width == 1
