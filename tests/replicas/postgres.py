@@ -76,6 +76,7 @@ class Postgres:
         """Its connections stay open, and nothing answers on them."""
         main = psutil.Process(self.process.pid)
         main.suspend()
+        wait_until(lambda: main.status() == psutil.STATUS_STOPPED)  # it may be forking a backend
         processes = [main, *main.children()]
         try:
             _signal_each(processes, signal.SIGSTOP)
