@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
 from heapq import nsmallest
+from itertools import repeat
 from typing import NamedTuple, Protocol, TypeAlias
 from zlib import crc32
 
@@ -137,8 +138,9 @@ class Names:
         matches = self._alike(name)
         return matches[0] if len(matches) == 1 else None
 
-    def exact_positions(self, labels: Sequence[Label]) -> list[int | None]:
-        return list(map(self._exact.get, labels))
+    def exact_positions(self, labels: Sequence[Label]) -> Ints:
+        """−1 for one that is spelled as none of the names."""
+        return np.fromiter(map(self._exact.get, labels, repeat(-1)), np.int64, len(labels))
 
     def is_ambiguous(self, name: str) -> bool:
         return len(self._alike(name)) > 1

@@ -127,7 +127,7 @@ def _each_once(encoder: Encoder, named: Mapping[str, object], where: str) -> dic
 def _term(encoder: Encoder, name: str, where: str) -> int:
     """As the formula has it, whatever the spaces, and the order within an interaction."""
     labels = Names(encoder.term_labels)
-    if (term := labels.exact_positions([name])[0]) is not None:
+    if (term := int(labels.exact_positions([name])[0])) >= 0:
         return term
     spellings = [_bare(name)]
     with suppress(InputError):

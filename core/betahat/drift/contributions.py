@@ -10,6 +10,8 @@ from betahat.encoding.encoder import Encoder
 from betahat.encoding.expressions import Expression, positions_read
 from betahat.estimation.predictors import Explains, Linear, Predictor, shares
 
+_LEVELS_A_ROW = 8  # listing a row's entries costs as much as summing over so many levels
+
 
 @dataclass(frozen=True)
 class Contributions:
@@ -46,7 +48,9 @@ class Contributions:
     def sums(self, x: DesignMatrix, cells: Floats, weights: Floats) -> Floats:
         """By input. `x` was made from the `cells`."""
         size = len(self.is_additive) + 1
-        if self.keeps_codes and len(x) < x.width:  # so that the number of levels is no matter
+        if (
+            self.keeps_codes and _LEVELS_A_ROW * len(x) < x.width
+        ):  # so that the number of levels is no matter
             entries = x.sparse().tocoo()
             products = entries.data * weights[entries.row] * self.coefficients[entries.col]
             sums = np.bincount(self.owners[entries.col], products, size)

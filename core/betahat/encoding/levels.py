@@ -181,11 +181,10 @@ class Levels:
             used, codes = _used(codes, len(labels))
             labels = [labels[code] for code in used]
         positions = self.names.exact_positions(labels)
-        if None in positions:
-            found = zip(labels, positions, strict=True)
-            positions = [self.position(label) if at is None else at for label, at in found]
-            positions = [int(UNSEEN) if at is None else at for at in positions]
-        lookup = np.array([*positions, np.nan])
+        for at in np.flatnonzero(positions < 0).tolist():
+            found = self.position(labels[at])
+            positions[at] = UNSEEN if found is None else found
+        lookup = np.append(positions, np.nan)
         return lookup[np.fmin(codes, len(labels)).astype(np.intp)]  # fmin sends NaN to the end
 
 

@@ -19,6 +19,7 @@ _CODED_BYTES = 2**22
 _DELTAS = {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}  # pyarrow makes no dictionary of them
 _BUFFER_BYTES = 2**20  # for each column, however large a row group is
 _LOCAL_BYTES = 2**16  # where a read costs nothing, a page that passes the buffer by is copied less
+_SMALL_GROUP_BYTES = 2**24
 _SIGNATURE_BYTES = 28  # a nonce and a tag, after the plain footer of a file with encrypted columns
 
 
@@ -87,7 +88,7 @@ class RowGroups:
                 source,
                 metadata=plain.metadata,
                 read_dictionary=self._codable(plain, columns) if coded else None,
-                buffer_size=_LOCAL_BYTES if isinstance(source, FileIO) else _BUFFER_BYTES,
+                buffer_size=self._buffer_bytes(source, plain.metadata),
             )
             row = self.first_row
             for batch in file.iter_batches(
@@ -95,6 +96,13 @@ class RowGroups:
             ):
                 yield row, batch
                 row += len(batch)
+
+    def _buffer_bytes(self, source: BinaryIO, metadata: pq.FileMetaData) -> int:
+        """With 0, a column's chunk is read whole, and no page of it is copied again."""
+        if not isinstance(source, FileIO):
+            return _BUFFER_BYTES
+        sizes = (metadata.row_group(group).total_byte_size for group in self.groups)
+        return 0 if max(sizes, default=0) <= _SMALL_GROUP_BYTES else _LOCAL_BYTES
 
     def _codable(self, file: pq.ParquetFile, columns: Sequence[str]) -> list[str]:
         text = {field.name for field in file.schema_arrow if field.type in _TEXT} & set(columns)
