@@ -127,8 +127,8 @@ def _each_once(encoder: Encoder, named: Mapping[str, object], where: str) -> dic
 def _term(encoder: Encoder, name: str, where: str) -> int:
     """As the formula has it, whatever the spaces, and the order within an interaction."""
     labels = Names(encoder.term_labels)
-    if (term := int(labels.exact_positions([name])[0])) >= 0:
-        return term
+    if (exact := int(labels.exact_positions([name])[0])) >= 0:
+        return exact
     spellings = [_bare(name)]
     with suppress(InputError):
         spellings.append(_bare(str(parse_test(name))))
