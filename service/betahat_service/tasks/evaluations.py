@@ -1,5 +1,6 @@
 """From a request to evaluate a stored model to its reply, or its page."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -155,10 +156,8 @@ def _reply(
             )
             for own in found.along
         ],
+        "warnings": [ModelWarning.of(notice) for notice in _notices(found, options)],
     }
-    losses = found.baseline.difference.losses.tolist() if found.baseline else []
-    if not np.isfinite([found.metrics.get("mean_deviance", 0), *losses]).all():
-        parts["warnings"] = [ModelWarning.of(_NO_DEVIANCE)]
     if bins := found.bins:
         parts["bins"] = [
             schemas.EvaluatedBin(low=low, high=high, **_totals(Amounts(*amounts)))
@@ -171,8 +170,6 @@ def _reply(
         ]
     if found.baseline and baseline_id:
         parts["baseline"] = _baseline(found.baseline, baseline_id)
-        if count := found.baseline.difference.n_deciding:
-            parts["warnings"] = [ModelWarning.of(_heavy_tails(count, options))]
     positive = {} if model.positive_class is None else {"positive_class": model.positive_class}
     return Evaluation(
         model_id=model_id,
@@ -181,6 +178,14 @@ def _reply(
         metrics=Metrics(**found.metrics),
         **{name: part for name, part in parts.items() if part} | positive,
     )
+
+
+def _notices(found: core.Evaluation, options: core.EvaluateOptions) -> Iterator[Notice]:
+    losses = found.baseline.difference.losses.tolist() if found.baseline else []
+    if not np.isfinite([found.metrics.get("mean_deviance", 0), *losses]).all():
+        yield _NO_DEVIANCE
+    if found.baseline and (count := found.baseline.difference.n_deciding):
+        yield _heavy_tails(count, options)
 
 
 def _heavy_tails(count: int, options: core.EvaluateOptions) -> Notice:

@@ -121,6 +121,15 @@ def test_a_difference_that_cannot_be_trusted_says_so(client, models):
     assert "no deviance on these rows" in page.prose("header")
 
 
+def test_one_warning_does_not_displace_another(client, models):
+    spec = {"type": "glm", "family": "gamma", "link": "identity"}
+    straight = fit_columns(client, spec, ROWS, formula="y ~ x")
+    baseline = fit_columns(client, {"type": "ols"}, ROWS, formula="y ~ 1")
+    far = {"x": [-99, *ROWS["x"]], "y": [1, *ROWS["y"]]}
+    reply = ok(ask(client, straight, "evaluate", columns=far, baseline=baseline))
+    assert [one["code"] for one in reply["warnings"]] == ["undefined_metric", "heavy_tails"]
+
+
 def test_a_row_of_totals_does_not_pass_in_silence(client, models):
     lines = "".join(f"shop {k},{k},{k * k + 1}\n" for k in range(12))
     dataset = upload(client, f"shop,x,y\n{lines}Total,66,518\n")
