@@ -115,15 +115,9 @@ def _code_terms(
         yield Term(members, tuple(contrasts))
 
 
-def _longest_name(part: Part) -> int:
-    if isinstance(part.variable, Factor):  # without spelling out what may be a million
-        return len(f"{part.label}[]") + max(map(len, part.variable.levels))
-    return max(map(len, part.column_names(contrast=False)))
-
-
 def _check_names(encoder: Encoder, limits: Limits) -> None:
     used = {index for term in encoder.terms for index in term.parts}
-    longest = {at: _longest_name(encoder.parts[at]) for at in used}
+    longest = {at: encoder.parts[at].longest_name for at in used}
     characters = sum(
         max(span.stop - span.start, 1) * sum(longest[index] for index in term.parts)
         for term, span in zip(encoder.terms, encoder.spans, strict=True)

@@ -49,19 +49,17 @@ def check_types(column: str, tally: Tally) -> None:
     short = [text.strip() if len(text) < _LONGEST_MATCH else "" for text in texts]
     n_rows = int(rows.sum())
 
-    def matching(pattern: re.Pattern[str], share: float) -> tuple[list[str], int]:
-        """The texts and their rows. It gives none, as soon as they cannot have this share."""
+    def matching(pattern: re.Pattern[str], most_others: int) -> list[str]:
+        """The texts that match, or none if the others have more rows than that."""
         matches: list[bool] = []
-        n_others = 0
         for part in spans(len(short), _TEXTS_AT_ONCE):
             matches += (found := list(map(bool, map(pattern.fullmatch, short[part]))))
-            n_others += int(rows[part][np.logical_not(found)].sum())
-            if n_others > (1 - share) * n_rows + 1:
-                return [], 0
-        return list(compress(texts, matches)), n_rows - n_others
+            most_others -= int(rows[part][np.logical_not(found)].sum())
+            if most_others < 0:
+                return []
+        return list(compress(texts, matches))
 
-    dates, n_dates = matching(_DATE, 0.5)
-    if 2 * n_dates > n_rows:
+    if dates := matching(_DATE, (n_rows - 1) // 2):  # in over half of the rows
         name = Name(column[:60])
         raise DataError(
             f"Column {quote(column)} holds dates or times, such as {quote(dates[0])}. Make numbers "
@@ -69,8 +67,7 @@ def check_types(column: str, tally: Tally) -> None:
             f'pick a date, write I({name} %in% "2024-01-31"), since == compares text. Or leave the '
             f"column out, {_OTHERWISE}"
         )
-    numbers, n_numbers = matching(_NUMBER, 0.9)
-    if numbers and 10 * n_numbers >= 9 * n_rows:
+    if numbers := matching(_NUMBER, n_rows // 10):
         words = set(texts) - set(numbers)
         among = f", among them {quote_some(sorted(words), 3)}" if words else ""
         raise DataError(

@@ -1,6 +1,6 @@
 """The frozen map from input cells to design columns. Training and serving both go through it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import accumulate, chain, pairwise
@@ -48,11 +48,21 @@ class Part:
 
     def column_names(self, contrast: bool) -> list[str]:
         if isinstance(self.variable, Factor):
-            new = [_NEW_LEVEL] * isinstance(self.variable, RandomFactor)
-            levels = chain(self.variable.levels[int(contrast) :], new)
-            return [f"{self.label}[{level}]" for level in levels]
+            return [f"{self.label}[{level}]" for level in _named_levels(self.variable, contrast)]
         width = self.variable.width
         return [self.label] if width == 1 else [f"{self.label}{k + 1}" for k in range(width)]
+
+    @property
+    def longest_name(self) -> int:
+        """The length of its columns' longest, without spelling out what may be a million."""
+        if isinstance(self.variable, Factor):
+            levels = _named_levels(self.variable, contrast=False)
+            return len(f"{self.label}[]") + max(map(len, levels))
+        return max(map(len, self.column_names(contrast=False)))
+
+
+def _named_levels(factor: Factor, contrast: bool) -> Iterable[str]:
+    return chain(factor.levels[int(contrast) :], [_NEW_LEVEL] * isinstance(factor, RandomFactor))
 
 
 @stored("term")

@@ -39,6 +39,7 @@ def columns(values):
 def test_dates_are_refused_also_among_words(text):
     values = [text] * 3 + ["unknown"] * 2
     assert '"x" holds dates' in refusal(learn, columns(values), kind=DataError)
+    assert learn(columns(values[1:])).design.width == 1  # in only half of the rows
 
 
 @pytest.mark.parametrize("text", NUMBERS)

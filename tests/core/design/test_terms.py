@@ -87,6 +87,13 @@ def test_the_limit_on_columns_is_exact():
     assert "over 4 design" in refusal(learn, ROWS, limits=Limits(design_columns=4))
 
 
+@pytest.mark.parametrize("formula", ["y ~ g", "y ~ (1 | g)", "y ~ poly(x, 11)"])
+def test_a_parts_longest_name_is_known_without_spelling_them_all(formula):
+    rows = {"y": list(range(12)), "x": list(range(12)), "g": ["a", "bc", "d"] * 4}
+    [part] = learn(rows, formula=formula).design.encoder.parts
+    assert part.longest_name == max(map(len, part.column_names(contrast=False)))
+
+
 def test_long_levels_cannot_multiply_into_gigabytes_of_names():
     columns = {"y": range(300), "a": range(300), "b": [f"{k:x>10000}" for k in range(300)]}
     columns = {name: list(values) for name, values in columns.items()}
