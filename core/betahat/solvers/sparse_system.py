@@ -130,15 +130,17 @@ class SparseSystem:
 
     @cached_property
     def _gradients(self) -> SchurGradients:
+        whole = self.corner.diagonal()
+        left = whole - self.means.power(2).T @ self.diagonal
+        if self._pair_products < _FEW_PAIRS * self.means.nnz:  # as with few movers
+            return SchurGradients.of(self._sparse_schur.dot, whole, left)
+        by_own = self.means.tocsr()  # so that only the short vectors are read out of order
+
         def implicitly(v: Floats) -> Floats:
             explained = by_own.T @ (self.diagonal[:, None] * (by_own @ v))
             return np.asarray(self.corner @ v - explained)
 
-        by_own = self.means.tocsr()  # so that only the short vectors are read out of order
-        is_sparse = self._pair_products < _FEW_PAIRS * self.means.nnz  # as with few movers
-        whole = self.corner.diagonal()
-        left = whole - self.means.power(2).T @ self.diagonal
-        return SchurGradients.of(self._sparse_schur.dot if is_sparse else implicitly, whole, left)
+        return SchurGradients.of(implicitly, whole, left)
 
     @cached_property
     def _preconditioned(self) -> SchurGradients:
