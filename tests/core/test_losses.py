@@ -111,4 +111,5 @@ def test_the_curvature_from_the_slopes_keeps_its_digits_where_a_row_is_far_off(l
     y, eta = np.array(y), np.array([-30, 1.5, far / 2, -far, 0.3])
     _, slopes = loss.evaluate(y, eta[:, None])
     expected = loss.curvature(y, eta, expected=True)
-    assert_allclose(loss.canonical_curvature(y, eta, slopes[:, 0]), expected, rtol=1e-7)
+    found = loss.curvature_times(y, eta[:, None], slopes)(np.ones((len(y), 1)))
+    assert_allclose(found[:, 0], expected, rtol=1e-7)

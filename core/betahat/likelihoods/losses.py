@@ -36,10 +36,17 @@ class Loss(Protocol):
     def evaluate(self, y: Floats, eta: Floats) -> tuple[Floats, Floats]:
         """Each row's loss, which is not finite where η is not allowed, and its slopes in η."""
 
-    def hessian(self, batch: Batch, eta: Floats, *, expected: bool) -> Floats:
-        """In the coefficients of `batch.x`, output by output. Always positive semidefinite."""
+    def hessian(
+        self, batch: Batch, eta: Floats, slopes: Floats | None = None, *, expected: bool
+    ) -> Floats:
+        """In the coefficients of `batch.x`, output by output. Always positive semidefinite.
 
-    def curvature_times(self, y: Floats, eta: Floats) -> Callable[[Floats], Floats]:
+        Here and below, the `slopes` at η may spare work if they are at hand.
+        """
+
+    def curvature_times(
+        self, y: Floats, eta: Floats, slopes: Floats | None = None
+    ) -> Callable[[Floats], Floats]:
         """From a change in each row's η to that in its slopes. Always positive semidefinite."""
 
     def indicators(self, y: Floats) -> Floats:
@@ -118,15 +125,19 @@ class GlmLoss:
         ratio_slope = mean.bend / variance - ratio * (ratio * self.family.variance_slope(mean.mu))
         return fisher - residuals(y, mean) * ratio_slope
 
-    def canonical_curvature(self, y: Floats, eta: Floats, slopes: Floats) -> Floats:
-        """It is the variance of μ = y + slope. That spares an exponential, unless a μ is lost."""
+    def _from_slopes(self, y: Floats, eta: Floats, slopes: Floats) -> Floats:
+        """A canonical link's curvature is the variance of μ = y + slope, unless that μ is lost."""
         variance = y + slopes
         if self.is_logistic:
             variance *= (1 - y) - slopes
         is_positive = variance.min(initial=1) > np.exp(-_LEAST_LOG)
         return variance if is_positive else self.curvature(y, eta, expected=True)
 
-    def hessian(self, batch: Batch, eta: Floats, *, expected: bool) -> Floats:
+    def hessian(
+        self, batch: Batch, eta: Floats, slopes: Floats | None = None, *, expected: bool
+    ) -> Floats:
+        if self.is_canonical and slopes is not None:
+            return batch.x.gram(batch.weights * self._from_slopes(batch.y, eta[:, 0], slopes[:, 0]))
         curvature = self.curvature(batch.y, eta[:, 0], expected=expected)
         convex = batch.x.gram(batch.weights * np.maximum(curvature, 0))
         if not np.count_nonzero(concave := curvature <= 0):
@@ -140,7 +151,11 @@ class GlmLoss:
         floor = self.curvature(batch.y[concave], eta[concave, 0], expected=True) / 100
         return convex + x.gram(weights * floor)
 
-    def curvature_times(self, y: Floats, eta: Floats) -> Callable[[Floats], Floats]:
+    def curvature_times(
+        self, y: Floats, eta: Floats, slopes: Floats | None = None
+    ) -> Callable[[Floats], Floats]:
+        if self.is_canonical and slopes is not None:
+            return partial(np.multiply, self._from_slopes(y, eta[:, 0], slopes[:, 0])[:, None])
         observed = self.curvature(y, eta[:, 0], expected=False)
         if not (observed > 0).all():
             observed = np.maximum(observed, self.curvature(y, eta[:, 0], expected=True) / 100)
@@ -234,7 +249,9 @@ class SoftmaxLoss:
         slopes[own] = -slopes.sum(axis=1)  # p − 1, without the cancellation
         return -logs[own], slopes[:, self.modelled]
 
-    def hessian(self, batch: Batch, eta: Floats, *, expected: bool) -> Floats:
+    def hessian(
+        self, batch: Batch, eta: Floats, slopes: Floats | None = None, *, expected: bool
+    ) -> Floats:
         """Block (k, l) is Xᵀ·diag(w·pₖ·(δₖₗ − pₗ))·X."""
         every = softmax(self.every_class(eta), axis=1)
         others = (every @ (1 - np.eye(self.n_classes)))[:, self.modelled]
@@ -256,7 +273,9 @@ class SoftmaxLoss:
             hessian[own, own] = batch.x.gram(batch.weights * p[:, k] * others[:, k])
         return hessian
 
-    def curvature_times(self, y: Floats, eta: Floats) -> Callable[[Floats], Floats]:
+    def curvature_times(
+        self, y: Floats, eta: Floats, slopes: Floats | None = None
+    ) -> Callable[[Floats], Floats]:
         p = softmax(self.every_class(eta), axis=1)[:, self.modelled]
         return lambda change: p * (change - np.sum(p * change, axis=1, keepdims=True))
 

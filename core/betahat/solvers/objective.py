@@ -143,15 +143,11 @@ class Objective:
         eta, expected = self.eta(batch, theta), curvature == "expected"
         losses, slopes = self.loss.evaluate(batch.y, eta)
         matrix: Any = 0
-        if curvature and isinstance(self.loss, GlmLoss) and self.loss.is_canonical:
-            gram = coded(batch.x).scaled_half_gram if curvature == "sparse" else batch.x.gram
-            curvatures = self.loss.canonical_curvature(batch.y, eta[:, 0], slopes[:, 0])
-            matrix = gram(batch.weights * curvatures)
-        elif curvature == "sparse":
-            curvatures = self.loss.curvature_times(batch.y, eta)(batch.weights[:, None])
+        if curvature == "sparse":
+            curvatures = self.loss.curvature_times(batch.y, eta, slopes)(batch.weights[:, None])
             matrix = coded(batch.x).scaled_half_gram(curvatures[:, 0])
         elif curvature:
-            matrix = self.loss.hessian(batch, eta, expected=expected)
+            matrix = self.loss.hessian(batch, eta, slopes, expected=expected)
         return float(batch.weights @ losses), self.transposed_times(batch, slopes), matrix
 
     def _point(
