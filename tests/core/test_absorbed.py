@@ -249,7 +249,7 @@ def test_few_movers_with_very_unequal_weights_settle(spec, weights, is_chain, by
     monkeypatch.setattr("betahat.solvers.sparse_system.MOST_FACTORED", 0)
     monkeypatch.setattr("betahat.solvers.sparse_system._MOST_STEPS", 1_000)
     if by_tree:
-        monkeypatch.setattr("betahat.solvers.schur_gradients._MOST_FILL", 0)
+        monkeypatch.setattr("betahat.solvers.sparse_system._MOST_FILL", 0)
     found = fit(spec, columns, **fields)
     assert found.fit.statistics["df_residual"] == factored.fit.statistics["df_residual"]
     for field in ("estimate", "std_error"):

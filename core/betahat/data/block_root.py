@@ -13,7 +13,7 @@ from typing import TypeAlias
 
 import numpy as np
 from scipy.linalg import block_diag
-from scipy.sparse import diags_array
+from scipy.sparse import csr_array, diags_array
 
 from betahat.data.arrays import Bools, Floats, Ints, Sparse, gram, row_norms
 from betahat.data.blocks import block_rows, spans
@@ -32,6 +32,14 @@ class Bordered:
     own: Sparse  # diagonal, unless it joins different rows, as sums over clusters do
     border: Floats
     corner: Floats
+
+    @classmethod
+    def of(cls, matrix: Floats | Sparse, n_own: int = 0) -> "Bordered":
+        """A sparse one has `n_own` columns in its first block. A dense one is all corner."""
+        if isinstance(matrix, np.ndarray):
+            return cls(csr_array((0, 0)), np.empty((0, len(matrix))), matrix)
+        others = matrix[n_own:].toarray()
+        return cls(matrix[:n_own, :n_own], others[:, :n_own].T, others[:, n_own:])
 
     def dense(self) -> Floats:
         return np.block([[self.own.toarray(), self.border], [self.border.T, self.corner]])

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from betahat.data.moments import SparseMoments
 from betahat.design.design import Design
 from betahat.solvers.block_factor import BlockFactor, Factorisation
 from betahat.solvers.r_factor import WELL_CONDITIONED, RFactor, factor
-from betahat.solvers.sparse_moments import SparseMoments
 
 
 async def factorise(design: Design, worst: float = WELL_CONDITIONED) -> Factorisation:

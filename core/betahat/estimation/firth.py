@@ -44,8 +44,8 @@ def firth_estimate(
         optimum = firth.minimise(problem.objective, problem.objective.start().theta)
     estimate = infer(problem, optimum, inference, information=_information(problem, optimum))
     [gradient] = optimum.point.gradient
-    inverse = firth.InverseCurvature.of(problem.objective, optimum.point)
-    score_statistic = design.size.weight * gradient @ inverse.times(gradient)
+    inverse = firth.inverse_curvature(problem.objective, optimum.point)
+    score_statistic = design.size.weight * gradient @ inverse.root.solve(gradient)
 
     async def examine(fit: Fit) -> Fit:
         fit = await estimate.examine(fit)

@@ -1,13 +1,12 @@
 """Poses a design under a shaped penalty, in the way that suits how it is stored."""
 
-from betahat.data.moments import ColumnMoments
+from betahat.data.moments import ColumnMoments, SparseMoments
 from betahat.design.design import Design
 from betahat.likelihoods.losses import Loss
 from betahat.likelihoods.regions import Shape
 from betahat.solvers.coordinates import Coordinates
 from betahat.solvers.shaped_glm import ShapedGlm
 from betahat.solvers.shaped_squares import ShapedSquares
-from betahat.solvers.sparse_moments import SparseMoments
 
 
 def shaped_squares(

@@ -15,6 +15,7 @@ from betahat.data.arrays import Bools, Floats, Ints, Sparse
 from betahat.data.batch import Batch
 from betahat.data.blocks import mapped
 from betahat.data.draws import uniform
+from betahat.data.moments import SparseMoments
 from betahat.data.summaries import collect, run, summed, together, total
 from betahat.design.design import Design
 from betahat.inference.estimability import Undetermined, null_space_of
@@ -23,7 +24,6 @@ from betahat.likelihoods.losses import GlmLoss
 from betahat.solvers.block_factor import BlockFactor
 from betahat.solvers.newton import Optimum
 from betahat.solvers.objective import Objective
-from betahat.solvers.sparse_moments import SparseMoments
 
 _NEAR = 1e-5  # of the room that the mean target has: far more than a separated row is left with
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from betahat.data.moments import Moments
+from betahat.data.moments import Moments, SparseMoments
 from betahat.design.constraints import Constraints
 from betahat.design.design import Design
 from betahat.design.roles import Needs
@@ -27,7 +27,6 @@ from betahat.solvers.penalised import Problem, Standardisation
 from betahat.solvers.ridge import RidgeProblem
 from betahat.solvers.shaped_squares import ShapedSquares
 from betahat.solvers.sparse_least_squares import SparseProblem
-from betahat.solvers.sparse_moments import SparseMoments
 
 RIDGE = PenaltyScaling(squared_error=True, sklearn_sums=True, glmnet_scales=True)
 LASSO = PenaltyScaling(squared_error=True)

@@ -26,9 +26,9 @@ from betahat.data.batch import Batch, Batches
 from betahat.data.block_root import BlockRoot
 from betahat.data.blocks import block_rows
 from betahat.data.limits import Limits
+from betahat.data.moments import SparseMoments, with_target
 from betahat.data.summaries import total
 from betahat.solvers.r_factor import WELL_CONDITIONED, RFactor, upper_of
-from betahat.solvers.sparse_moments import SparseMoments, with_target
 
 _STRONG = 1e-6  # the least squared pivot of stage 2, on unit columns: it leaves ten digits
 _NO_PIVOT = 1e-12  # less is rounding, if any one row's weight would have made far more

@@ -1,22 +1,23 @@
 """Cholesky solves of positive semidefinite systems. Along a null direction, an answer is huge.
 
 A touch of the diagonal makes the factor exist on duplicate columns. Refinement takes its bias out
-again: one round here, or the next step of whoever uses a `FaceFactor`. With A + D = UᵀU for that
+again: one round here, or the next step of an active-set method. With A + D = UᵀU for that
 damping D, x₀ = (A + D)⁻¹b leaves the residual D·x₀ (Golub and Van Loan, Matrix Computations, 3.5).
 """
 
 from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import LinAlgError, cholesky
 from scipy.linalg.blas import dtrsv
 from scipy.linalg.lapack import dpotrf, dpotrs, dtrtri
 
-from betahat.data.arrays import Bools, Floats, Ints
-from betahat.data.block_root import Bordered
-from betahat.solvers.curvature import Curvature
+from betahat.data.arrays import Floats
+from betahat.data.block_root import BlockRoot, Bordered
 
 _DAMPING = 1e-13
-_WORTH_UPDATING = 48  # columns: a smaller factor is made anew more quickly
 
 
 def solve_damped(matrix: Floats, right: Floats, ridge: Floats | float = 0) -> Floats:
@@ -64,65 +65,39 @@ def damped_factor(
         damping *= 100
 
 
-class FaceFactor:
-    """W with W·Wᵀ = (G + diag(l2))⁻¹ on some columns, updated in O(k²) a column as they change.
+class Inverse(NamedTuple):
+    """Of a matrix whose first block, if it has one, is diagonal. That is eliminated first."""
 
-    It begins as the inverse of a Cholesky factor, but need not stay triangular or square. Unlike
-    that factor, it is used only in products, which work on the corner of an array with room to
-    grow. When the room is used up, it is made anew.
-    """
+    root: BlockRoot  # root·rootᵀ is the inverse; its dense part is upper triangular in the corner
+    log_determinant: float  # of the matrix itself
 
-    def __init__(self, curvature: Curvature) -> None:
-        self.curvature = curvature
-        self.columns: Ints = np.empty(0, np.int64)  # in the order of W's rows
-        self._l2 = self._room = self._root = np.empty((0, 0))
+    @classmethod
+    def of(cls, matrix: Bordered, ridge: Floats) -> "Inverse":
+        """With the `ridge` on its diagonal. Raises `LinAlgError` if it is singular even so."""
+        found = cls._by(partial(cholesky, check_finite=False), matrix, ridge)
+        if not np.isfinite(found.log_determinant):
+            raise LinAlgError
+        return found
 
-    def move_to(self, wanted: Bools, l2: Floats) -> None:
-        """`wanted` and `l2` are over all the columns."""
-        if len(self.columns) >= _WORTH_UPDATING and (l2 == self._l2).all():
-            joining = wanted.copy()
-            joining[self.columns] = False
-            self._keep(wanted[self.columns])
-            if self._append(joining.nonzero()[0]):
-                return
-        self.columns, self._l2 = np.flatnonzero(wanted), l2
-        size = len(self.columns)
-        matrix = self.curvature.block(self.columns, self.columns)
-        self._room = np.empty((size + size // 2 + _WORTH_UPDATING,) * 2)
-        self._root = self._room[:size, :size]
-        if size:
-            self._root[:], _ = dtrtri(damped_factor(matrix, l2[self.columns])[0], overwrite_c=True)
+    @classmethod
+    def damped(cls, matrix: Bordered) -> "Inverse":
+        """Never raises. Nothing refines a determinant, so the damping starts lower."""
 
-    def solve(self, right: Floats) -> Floats:
-        return self._root @ (right @ self._root)
+        def upper(schur: Floats) -> Floats:
+            factor, _ = damped_factor(schur, 0, damping_of(schur.diagonal()) / 100)
+            return factor if np.isfinite(factor).all() else np.full_like(factor, np.nan)
 
-    def _keep(self, kept: Bools) -> None:
-        """W₁·(I − Q·Qᵀ), where Q spans the rows that leave, is a root for the others."""
-        if kept.all():
-            return
-        basis, _ = np.linalg.qr(self._root[~kept].T)
-        size = np.count_nonzero(kept)
-        holes, last = (~kept[:size]).nonzero()[0], size + kept[size:].nonzero()[0]
-        self._root[holes], self.columns[holes] = self._root[last], self.columns[last]
-        self._root, self.columns = self._root[:size], self.columns[:size]
-        self._root -= np.dot(self._root @ basis, basis.T)
+        return cls._by(upper, matrix, np.zeros(sum(matrix.border.shape)))
 
-    def _append(self, new: Ints) -> bool:
-        """[W, −W·S·V; 0, V], for S = WᵀG₁₂ and V·Vᵀ = (G₂₂ − SᵀS)⁻¹. False if that cannot be."""
-        if not len(new):
-            return True
-        (size, width), root = self._root.shape, self._root
-        if width + len(new) > len(self._room):
-            return False
-        columns = np.concatenate([self.columns, new])
-        rows, l2 = self.curvature.block(new, columns), self._l2[new]
-        cross, corner = rows[:, :size] @ root, rows[:, size:]
-        ridge = np.diag(l2 + damping_of(corner.diagonal() + l2))
-        upper, failed = dpotrf(corner + ridge - cross @ cross.T)
-        if failed:
-            return False
-        inverse, _ = dtrtri(upper)
-        self.columns, self._root = columns, self._room[: len(columns), : width + len(new)]
-        self._root[:size, width:] = root @ (cross.T @ -inverse)
-        self._root[size:, :width], self._root[size:, width:] = 0, inverse
-        return True
+    @classmethod
+    def _by(cls, factor: Callable[[Floats], Floats], matrix: Bordered, ridge: Floats) -> "Inverse":
+        count = len(matrix.border)
+        diagonal = matrix.own.diagonal() + ridge[:count]
+        scales = 1 / np.sqrt(diagonal)
+        border = matrix.border * scales[:, None]
+        schur = matrix.corner + np.diag(ridge[count:]) - border.T @ border
+        upper = factor(schur) if len(schur) else schur
+        inverse = dtrtri(upper)[0] if len(schur) else schur
+        rest = np.vstack([border @ inverse * -scales[:, None], inverse])
+        size = np.log(diagonal).sum() + 2 * np.log(upper.diagonal()).sum()
+        return cls(BlockRoot(np.arange(count), scales, rest), float(size))

@@ -14,8 +14,7 @@ from betahat.data.arrays import Floats, Ints, Sparse
 from betahat.likelihoods.penalties import Penalty
 from betahat.likelihoods.regions import Face, Region
 from betahat.solvers.cholesky import solve_damped
-from betahat.solvers.curvature import Curvature
-from betahat.solvers.quadratic import strongest
+from betahat.solvers.quadratic import Curvature, strongest
 from betahat.solvers.sparse_system import SparseSystem
 
 _TOLERANCE = 1e-13

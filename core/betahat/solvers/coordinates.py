@@ -14,8 +14,8 @@ from betahat.data.moments import ColumnMoments
 from betahat.likelihoods.penalties import Penalty, Strength
 from betahat.likelihoods.regions import Region, Shape
 from betahat.solvers.constrained import SparseCurvature, on_face, orthant
-from betahat.solvers.curvature import Curvature
 from betahat.solvers.penalised import Range, Standardisation, evenness, l2_range, shrunken_df
+from betahat.solvers.quadratic import Curvature
 from betahat.solvers.sparse_quadratic import SparseQuadratic
 
 

@@ -17,7 +17,6 @@ from betahat.data.batch import Batches
 from betahat.data.limits import Limits
 from betahat.data.moments import ColumnMoments, Moments
 from betahat.likelihoods.penalties import Penalty, Strength
-from betahat.solvers.curvature import Curvature, GramCurvature, RowCurvature
 from betahat.solvers.penalised import (
     OnDesignColumns,
     Range,
@@ -27,7 +26,7 @@ from betahat.solvers.penalised import (
     shrunken_df,
     warm_starts_for,
 )
-from betahat.solvers.quadratic import ActiveSet
+from betahat.solvers.quadratic import ActiveSet, Curvature, GramCurvature, RowCurvature
 from betahat.solvers.ridge import weighted_rows
 
 _PENALTIES_A_CHECK = 8  # one product checks them all, for little more than reading Z once

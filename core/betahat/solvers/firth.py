@@ -10,15 +10,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from betahat import progress
 from betahat.data.arrays import Floats
 from betahat.data.batch import Batch
-from betahat.data.block_root import BlockRoot, Root, rotated
+from betahat.data.block_root import BlockRoot, Bordered, Root, rotated
 from betahat.data.blocks import mapped
 from betahat.likelihoods.losses import GlmLoss
-from betahat.solvers.cholesky import damped_factor, damping_of
+from betahat.solvers.cholesky import Inverse
 from betahat.solvers.newton import Optimum
 from betahat.solvers.objective import CurvatureKind, Objective, Point
 
@@ -27,53 +26,26 @@ _SETTLED = 1e-20  # the Newton decrement, as a share of a row's curvature
 _NEAR = 1.0  # in log-likelihood: further out, a step's change of slope says little of the optimum
 
 
-@dataclass(frozen=True)
-class InverseCurvature:
-    """Of a point's mean curvature H in θ."""
-
-    root: Root  # root·rootᵀ = H⁻¹
-    log_determinant: float  # of H
-
-    @classmethod
-    def of(cls, objective: Objective, point: Point) -> "InverseCurvature":
-        if not isinstance(basis := objective.basis, BlockRoot):
-            assert point.hessian is not None
-            root, log_determinant = _inverse_root(point.hessian)
-            return cls(root, log_determinant)
+def inverse_curvature(objective: Objective, point: Point) -> Inverse:
+    """Of the mean curvature in θ."""
+    if isinstance(basis := objective.basis, BlockRoot):
         assert point.sparse is not None
-        matrix = basis.around(point.sparse)
-        diagonal = matrix.own.diagonal()
-        means = matrix.border / diagonal[:, None]
-        corner, log_determinant = _inverse_root(matrix.corner - matrix.border.T @ means)
-        rest = np.vstack([-means @ corner, corner])
-        own = BlockRoot(np.arange(len(diagonal)), diagonal**-0.5, rest)
-        return cls(own, log_determinant + float(np.log(diagonal).sum()))
+        return Inverse.damped(basis.around(point.sparse))
+    assert point.hessian is not None
+    return Inverse.damped(Bordered.of(point.hessian))
 
-    def times(self, gradient: Floats) -> Floats:
-        return np.asarray(self.root @ (gradient @ self.root))
 
-    def in_columns(self, basis: Root | None) -> Root:
-        """Of the batches' matrix, which `basis` turns into θ's."""
-        if not isinstance(root := self.root, BlockRoot):
-            return root if basis is None else basis @ root
-        assert isinstance(basis, BlockRoot)
+def _in_columns(root: BlockRoot, basis: Root | None) -> Root:
+    """From θ to the columns of the batches' matrix, which `basis` turns into θ's."""
+    if isinstance(basis, BlockRoot):
         return replace(basis, own=basis.own * root.own, rest=basis @ root.rest)
-
-
-def _inverse_root(matrix: Floats) -> tuple[Floats, float]:
-    if not len(matrix):
-        return matrix, 0.0
-    upper, _ = damped_factor(np.ascontiguousarray(matrix), 0, damping_of(matrix.diagonal()) / 100)
-    if not (np.isfinite(upper).all() and upper.diagonal().all()):
-        return np.full_like(upper, np.nan), -np.inf
-    root = solve_triangular(upper, np.eye(len(upper)), check_finite=False)
-    return root, 2 * float(np.log(upper.diagonal()).sum())
+    return root.rest if basis is None else basis @ root.rest
 
 
 @dataclass(frozen=True)
 class _Visit:
     point: Point
-    inverse: InverseCurvature
+    inverse: Inverse
     value: float  # the mean loss, with the penalty
 
 
@@ -85,7 +57,7 @@ def minimise(objective: Objective, start: Floats) -> Optimum:
     def visit(theta: Floats) -> _Visit | None:
         if (point := objective.at(theta, kind)).loss == np.inf:
             return None
-        inverse = InverseCurvature.of(objective, point)
+        inverse = inverse_curvature(objective, point)
         return _Visit(point, inverse, point.loss - inverse.log_determinant / (2 * weight))
 
     here, pairs, last = visit(start), list[tuple[Floats, Floats]](), None
@@ -99,7 +71,7 @@ def minimise(objective: Objective, start: Floats) -> Optimum:
             gradient = adjusted.gradient[0]
             if last is not None and (theta[0] - last[0]) @ (gradient - last[1]) > 0:
                 pairs = [*pairs[-_REMEMBERED:], (theta[0] - last[0], gradient - last[1])]
-            step = -_bfgs_solve(InverseCurvature.of(padded, adjusted), pairs, gradient)
+            step = -_bfgs_solve(inverse_curvature(padded, adjusted), pairs, gradient)
             decrement = -float(gradient @ step)
             if decrement <= _SETTLED * np.exp(here.inverse.log_determinant / theta.size):
                 return Optimum(here.point, iteration, converged=True)
@@ -118,7 +90,11 @@ def minimise(objective: Objective, start: Floats) -> Optimum:
 def _with_pseudo_rows(objective: Objective, at: _Visit) -> Objective:
     loss, basis = objective.loss, objective.basis
     assert isinstance(loss, GlmLoss)
-    root, theta, weight = at.inverse.in_columns(basis), at.point.theta[0], objective.size.weight
+    root, theta, weight = (
+        _in_columns(at.inverse.root, basis),
+        at.point.theta[0],
+        objective.size.weight,
+    )
     coefficients = theta if basis is None else basis @ theta
 
     def padded(batch: Batch) -> Batch:
@@ -132,14 +108,14 @@ def _with_pseudo_rows(objective: Objective, at: _Visit) -> Objective:
 
 
 def _bfgs_solve(
-    inverse: InverseCurvature, pairs: Sequence[tuple[Floats, Floats]], gradient: Floats
+    inverse: Inverse, pairs: Sequence[tuple[Floats, Floats]], gradient: Floats
 ) -> Floats:
     """H⁻¹·gradient, after updates that map each pair's step to its change of gradient."""
     shares = []
     for step, change in reversed(pairs):
         shares.append(step @ gradient / (step @ change))
         gradient = gradient - shares[-1] * change
-    result = inverse.times(gradient)
+    result = inverse.root.solve(gradient)
     for (step, change), share in zip(pairs, reversed(shares), strict=True):
         result = result + (share - change @ result / (step @ change)) * step
     return result

@@ -19,8 +19,8 @@ from betahat.data.summaries import collect
 from betahat.likelihoods.penalties import Penalty
 from betahat.solvers.cholesky import damped_solver, solve_bordered, solve_damped
 from betahat.solvers.constrained import SparseCurvature, minimise_within
-from betahat.solvers.curvature import require_room_for_active
 from betahat.solvers.objective import CurvatureKind, Objective, Point
+from betahat.solvers.quadratic import require_room_for_active
 from betahat.solvers.sparse_quadratic import SparseQuadratic
 
 _LEFT_OUT = 10  # the sum of curvature over penalty, among the columns that have only a diagonal

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.linalg import LinAlgError
-from scipy.sparse import csr_array
 from scipy.special import digamma
 
 from betahat import progress
@@ -26,9 +25,10 @@ from betahat.likelihoods.families import PowerFamily
 from betahat.likelihoods.losses import GlmLoss
 from betahat.likelihoods.penalties import Penalty
 from betahat.solvers import newton
+from betahat.solvers.cholesky import Inverse
 from betahat.solvers.hessians import Hessians, SparseHessians
 from betahat.solvers.objective import Objective, Point
-from betahat.solvers.strengths import Inverse, Restricted, RhoRange, Trial, best_strengths
+from betahat.solvers.strengths import Restricted, RhoRange, Trial, best_strengths
 
 _MOST_ROUNDS, _MOST_HALVINGS = 40, 8
 _SETTLED = 1e-6  # what is left to gain in the log-likelihood: ρ is then right to a thousandth
@@ -143,7 +143,7 @@ class Laplace:
             return float(batch.weights @ losses), gradient, _gram(x, weights)
 
         half_deviance, gradient, gram = total(self.objective.batches, sums)
-        bordered = _bordered(gram, self.n_own)
+        bordered = Bordered.of(gram, self.n_own)
         return Restricted(self.blocks, theta, max(half_deviance, 0), gradient, bordered, df)
 
     def root(self, inverse: Inverse) -> BlockRoot:
@@ -187,7 +187,7 @@ class Laplace:
 
         gram, ridge = total(self.objective.batches, observed)[0], problem.ridge(trial.rho)
         with suppress(LinAlgError):  # which is only at an edge
-            carried = Inverse.of(_bordered(gram, self.n_own), ridge).root.solve(drift)
+            carried = Inverse.of(Bordered.of(gram, self.n_own), ridge).root.solve(drift)
             return problem.gram @ carried + ridge * carried
         return drift
 
@@ -233,13 +233,6 @@ def _curvature_slope(loss: GlmLoss, y: Floats, eta: Floats) -> Floats:
     return np.asarray(np.nan_to_num(rise / (2 * step), posinf=0, neginf=0))
 
 
-def _bordered(gram: Any, n_own: int) -> Bordered:
-    if isinstance(gram, np.ndarray):
-        return Bordered(csr_array((0, 0)), np.empty((0, len(gram))), gram)
-    others = gram[n_own:].toarray()
-    return Bordered(gram[:n_own, :n_own], others[:, :n_own].T, others[:, n_own:])
-
-
 class _Eliminating(SparseHessians):
     """Newton's exact steps under a ridge, where the first columns' block is diagonal."""
 
@@ -251,5 +244,5 @@ class _Eliminating(SparseHessians):
         return _Eliminating(objective, self._n_own)
 
     def step(self, point: Point, penalty: Penalty) -> tuple[Floats, bool]:
-        root = Inverse.of(_bordered(self._sparse(point), self._n_own), penalty.l2).root
+        root = Inverse.of(Bordered.of(self._sparse(point), self._n_own), penalty.l2).root
         return -root.solve(point.gradient[0] + penalty.l2 * point.theta[0])[None], True

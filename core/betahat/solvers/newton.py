@@ -23,10 +23,9 @@ from betahat.errors import OptionError
 from betahat.likelihoods.penalties import Penalty
 from betahat.solvers.barrier import Slacks, edges, with_barrier
 from betahat.solvers.constrained import minimise_within
-from betahat.solvers.curvature import GramCurvature
 from betahat.solvers.hessians import Hessians, SparseHessians
 from betahat.solvers.objective import CurvatureKind, Objective, Point
-from betahat.solvers.quadratic import ActiveSet, step_keeping_signs, strongest
+from betahat.solvers.quadratic import ActiveSet, GramCurvature, step_keeping_signs, strongest
 
 _MOST_STEPS = 200
 _MOST_HALVINGS = 50

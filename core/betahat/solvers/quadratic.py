@@ -8,15 +8,76 @@ is the feature-sign search of Lee, Battle, Raina and Ng (2007).
 """
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
 
 from betahat.data.arrays import Bools, Floats, Ints, every
+from betahat.data.limits import Limits
 from betahat.likelihoods.penalties import Penalty
-from betahat.solvers.cholesky import FaceFactor, solve_damped
-from betahat.solvers.curvature import Curvature
+from betahat.solvers.cholesky import damped_factor, damping_of, solve_damped
 
 _TOLERANCE = 2e-14
+_WORTH_UPDATING = 48  # columns: a smaller factor is made anew more quickly
+
+
+class Curvature(Protocol):
+    """G, which need not exist whole."""
+
+    @property
+    def diagonal(self) -> Floats: ...
+
+    def times(self, beta: Floats) -> Floats: ...
+
+    def block(self, rows: Ints, columns: Ints) -> Floats: ...
+
+
+@dataclass(frozen=True)
+class GramCurvature:
+    matrix: Floats
+
+    @property
+    def diagonal(self) -> Floats:
+        return self.matrix.diagonal()
+
+    def times(self, beta: Floats) -> Floats:
+        return self.matrix @ beta
+
+    def block(self, rows: Ints, columns: Ints) -> Floats:
+        return self.matrix.take(rows, 0).take(columns, 1)
+
+
+@dataclass(frozen=True)
+class RowCurvature:
+    """G = ZᵀZ for a design with more columns than rows."""
+
+    transposed: Floats  # Zᵀ, so that a column of Z is contiguous
+    limits: Limits
+
+    @cached_property
+    def diagonal(self) -> Floats:
+        return np.asarray(np.einsum("ij,ij->i", self.transposed, self.transposed))
+
+    def times(self, beta: Floats) -> Floats:
+        return self.transposed @ (beta @ self.transposed)
+
+    def block(self, rows: Ints, columns: Ints) -> Floats:
+        require_room_for_active(len(columns), self.limits)
+        return self.transposed[rows] @ self.transposed[columns].T
+
+    def on(self, columns: Ints) -> "RowCurvature":
+        return RowCurvature(self.transposed[columns], self.limits)
+
+
+def require_room_for_active(count: int, limits: Limits) -> None:
+    limits.require_memory(
+        5 * count**2,
+        f"A fit with {count:,} nonzero coefficients",
+        "Raise `penalty` or `l1_ratio`, or use fewer features.",
+    )
 
 
 class ActiveSet:
@@ -122,3 +183,67 @@ def strongest(excess: Floats, n_active: int) -> Ints:
     if len(candidates) <= most:
         return candidates
     return candidates[np.argsort(-excess[candidates], kind="stable")[:most]]
+
+
+class FaceFactor:
+    """W with W·Wᵀ = (G + diag(l2))⁻¹ on some columns, updated in O(k²) a column as they change.
+
+    It begins as the inverse of a Cholesky factor, but need not stay triangular or square. Unlike
+    that factor, it is used only in products, which work on the corner of an array with room to
+    grow. When the room is used up, it is made anew.
+    """
+
+    def __init__(self, curvature: Curvature) -> None:
+        self.curvature = curvature
+        self.columns: Ints = np.empty(0, np.int64)  # in the order of W's rows
+        self._l2 = self._room = self._root = np.empty((0, 0))
+
+    def move_to(self, wanted: Bools, l2: Floats) -> None:
+        """`wanted` and `l2` are over all the columns."""
+        if len(self.columns) >= _WORTH_UPDATING and (l2 == self._l2).all():
+            joining = wanted.copy()
+            joining[self.columns] = False
+            self._keep(wanted[self.columns])
+            if self._append(joining.nonzero()[0]):
+                return
+        self.columns, self._l2 = np.flatnonzero(wanted), l2
+        size = len(self.columns)
+        matrix = self.curvature.block(self.columns, self.columns)
+        self._room = np.empty((size + size // 2 + _WORTH_UPDATING,) * 2)
+        self._root = self._room[:size, :size]
+        if size:
+            self._root[:], _ = dtrtri(damped_factor(matrix, l2[self.columns])[0], overwrite_c=True)
+
+    def solve(self, right: Floats) -> Floats:
+        return self._root @ (right @ self._root)
+
+    def _keep(self, kept: Bools) -> None:
+        """W₁·(I − Q·Qᵀ), where Q spans the rows that leave, is a root for the others."""
+        if kept.all():
+            return
+        basis, _ = np.linalg.qr(self._root[~kept].T)
+        size = np.count_nonzero(kept)
+        holes, last = (~kept[:size]).nonzero()[0], size + kept[size:].nonzero()[0]
+        self._root[holes], self.columns[holes] = self._root[last], self.columns[last]
+        self._root, self.columns = self._root[:size], self.columns[:size]
+        self._root -= np.dot(self._root @ basis, basis.T)
+
+    def _append(self, new: Ints) -> bool:
+        """[W, −W·S·V; 0, V], for S = WᵀG₁₂ and V·Vᵀ = (G₂₂ − SᵀS)⁻¹. False if that cannot be."""
+        if not len(new):
+            return True
+        (size, width), root = self._root.shape, self._root
+        if width + len(new) > len(self._room):
+            return False
+        columns = np.concatenate([self.columns, new])
+        rows, l2 = self.curvature.block(new, columns), self._l2[new]
+        cross, corner = rows[:, :size] @ root, rows[:, size:]
+        ridge = np.diag(l2 + damping_of(corner.diagonal() + l2))
+        upper, failed = dpotrf(corner + ridge - cross @ cross.T)
+        if failed:
+            return False
+        inverse, _ = dtrtri(upper)
+        self.columns, self._root = columns, self._room[: len(columns), : width + len(new)]
+        self._root[:size, width:] = root @ (cross.T @ -inverse)
+        self._root[size:, :width], self._root[size:, width:] = 0, inverse
+        return True

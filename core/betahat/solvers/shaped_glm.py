@@ -19,7 +19,6 @@ from betahat.likelihoods.penalties import Penalty, Strength
 from betahat.solvers import newton
 from betahat.solvers.constrained import SparseCurvature
 from betahat.solvers.coordinates import Coordinates
-from betahat.solvers.curvature import GramCurvature
 from betahat.solvers.hessians import Hessians, SparseHessians
 from betahat.solvers.newton import Optimum
 from betahat.solvers.objective import Objective, Point, TargetSums
@@ -30,6 +29,7 @@ from betahat.solvers.penalised_glm import (
     is_at_edge,
     sparse_information,
 )
+from betahat.solvers.quadratic import GramCurvature
 
 
 @dataclass(frozen=True)

@@ -12,15 +12,14 @@ from betahat import progress
 from betahat.data.arrays import Floats
 from betahat.data.batch import Batches
 from betahat.data.limits import Limits
-from betahat.data.moments import ColumnMoments, Moments
+from betahat.data.moments import ColumnMoments, Moments, SparseMoments
 from betahat.likelihoods.penalties import Penalty, Strength
 from betahat.solvers.constrained import SparseCurvature, minimise_within
 from betahat.solvers.coordinates import Coordinates
-from betahat.solvers.curvature import Curvature, GramCurvature, RowCurvature
 from betahat.solvers.elastic_net import follow
 from betahat.solvers.penalised import OnDesignColumns, Range, Solution, l1_range, warm_starts_for
+from betahat.solvers.quadratic import Curvature, GramCurvature, RowCurvature
 from betahat.solvers.ridge import weighted_rows
-from betahat.solvers.sparse_moments import SparseMoments
 
 
 @dataclass(frozen=True)

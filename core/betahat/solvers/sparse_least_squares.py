@@ -15,7 +15,7 @@ from betahat.data.arrays import Floats
 from betahat.data.batch import Batch, Batches
 from betahat.data.block_root import rotated
 from betahat.data.blocks import Blocks
-from betahat.data.moments import ColumnMoments
+from betahat.data.moments import ColumnMoments, SparseMoments
 from betahat.errors import LimitError
 from betahat.likelihoods.penalties import Penalty, Strength
 from betahat.solvers.penalised import (
@@ -28,7 +28,6 @@ from betahat.solvers.penalised import (
     l2_range,
     warm_starts_for,
 )
-from betahat.solvers.sparse_moments import SparseMoments
 from betahat.solvers.sparse_quadratic import SparseQuadratic
 
 _LEFT_OUT_ROWS = 2**15

@@ -21,37 +21,16 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import LinAlgError, cholesky, eigh
-from scipy.linalg.lapack import dtrtri
+from scipy.linalg import LinAlgError, eigh
 
 from betahat.data.arrays import Bools, Floats, Ints
 from betahat.data.block_root import BlockRoot, Bordered
+from betahat.solvers.cholesky import Inverse
 
 _STRONGEST = 1e6  # times a block's whole information, so that it keeps under 1e-6 of an edf
 _WEAKEST = 1e-11  # times that of its least informed entry
 _MOST_STEPS, _MOST_HALVINGS, _LONGEST_STEP = 100, 20, 4.0
 _NO_GAIN, _NO_SLOPE = 1e-10, 1e-9
-
-
-class Inverse(NamedTuple):
-    root: BlockRoot  # root·rootᵀ is V, and its dense part is upper triangular below the diagonal's
-    log_determinant: float  # of G + Λ
-
-    @classmethod
-    def of(cls, gram: Bordered, ridge: Floats) -> "Inverse":
-        """The diagonal block comes first, and is eliminated. Raises `LinAlgError`."""
-        count = len(gram.border)
-        diagonal = gram.own.diagonal() + ridge[:count]
-        scales = 1 / np.sqrt(diagonal)
-        border = gram.border * scales[:, None]
-        schur = gram.corner + np.diag(ridge[count:]) - border.T @ border
-        upper = cholesky(schur, check_finite=False)
-        inverse = dtrtri(upper)[0] if len(upper) else upper
-        rest = np.vstack([border @ inverse * -scales[:, None], inverse])
-        size = np.log(diagonal).sum() + 2 * np.log(upper.diagonal()).sum()
-        if not np.isfinite(size):
-            raise LinAlgError
-        return cls(BlockRoot(np.arange(count), scales, rest), float(size))
 
 
 @dataclass(frozen=True)

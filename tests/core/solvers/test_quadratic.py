@@ -4,16 +4,15 @@ import pytest
 from betahat.data.limits import Limits
 from betahat.errors import LimitError
 from betahat.likelihoods.penalties import Penalty
-from betahat.solvers import cholesky
-from betahat.solvers.curvature import GramCurvature, RowCurvature
-from betahat.solvers.quadratic import ActiveSet
+from betahat.solvers import quadratic
+from betahat.solvers.quadratic import ActiveSet, FaceFactor, GramCurvature, RowCurvature
 from tests.problems import features
 from tests.spies import spy
 
 
 @pytest.mark.parametrize("seed", range(60))
 def test_meets_the_optimality_conditions_from_any_start(seed, monkeypatch):
-    monkeypatch.setattr(cholesky, "_WORTH_UPDATING", 1 if seed % 4 else 1_000)
+    monkeypatch.setattr(quadratic, "_WORTH_UPDATING", 1 if seed % 4 else 1_000)
     rng = np.random.default_rng(seed)
     n, p = rng.integers(3, 60, 2)
     z = features(rng, n, p, correlation=rng.choice([0, 0.9, 0.999]))
@@ -36,7 +35,7 @@ def test_meets_the_optimality_conditions_from_any_start(seed, monkeypatch):
 def test_an_updated_factor_solves_as_a_fresh_one_does():
     rng = np.random.default_rng(0)
     z, l2 = features(rng, 300, 120), np.full(120, 0.5)
-    factor = cholesky.FaceFactor(GramCurvature(z.T @ z))
+    factor = FaceFactor(GramCurvature(z.T @ z))
     for share in (0.6, 0.9, 0.5, 0.7, 0, 0.8):
         wanted = rng.random(120) < share
         factor.move_to(wanted, l2)
@@ -49,7 +48,7 @@ def test_an_updated_factor_solves_as_a_fresh_one_does():
 def test_a_factor_that_rounding_will_not_extend_is_made_anew_with_more_damping():
     matrix = np.eye(61)
     matrix[0, 60] = matrix[60, 0] = 1 + 1e-12  # a duplicate column, a little worse than singular
-    factor, l2 = cholesky.FaceFactor(GramCurvature(matrix)), np.zeros(61)
+    factor, l2 = FaceFactor(GramCurvature(matrix)), np.zeros(61)
     factor.move_to(np.arange(61) < 60, l2)
     factor.move_to(np.full(61, True), l2)
     np.testing.assert_allclose(matrix @ factor.solve(np.ones(61)), 1, rtol=1e-9)
@@ -64,9 +63,9 @@ def test_an_active_set_too_large_for_memory_is_refused():
 
 
 def test_a_factor_that_has_used_up_its_room_is_made_anew(monkeypatch):
-    appends = spy(monkeypatch, cholesky.FaceFactor, "_append")
+    appends = spy(monkeypatch, FaceFactor, "_append")
     z, l2 = features(np.random.default_rng(0), 400, 260), np.zeros(260)
-    factor = cholesky.FaceFactor(GramCurvature(z.T @ z))
+    factor = FaceFactor(GramCurvature(z.T @ z))
     for first in range(0, 200, 20):  # as many leave as join, and each leaves a column in the root
         factor.move_to(np.isin(np.arange(260), range(first, first + 60)), l2)
         on = z[:, factor.columns]

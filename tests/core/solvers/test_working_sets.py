@@ -5,8 +5,7 @@ from numpy.testing import assert_allclose
 from betahat.data.limits import Limits
 from betahat.likelihoods.penalties import Penalty
 from betahat.solvers import elastic_net as working_sets
-from betahat.solvers.curvature import GramCurvature, RowCurvature
-from betahat.solvers.quadratic import ActiveSet
+from betahat.solvers.quadratic import ActiveSet, GramCurvature, RowCurvature
 from tests.problems import regression, standardised
 from tests.spies import spy
 
