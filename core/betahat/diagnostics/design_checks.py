@@ -3,18 +3,23 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
+from betahat.data.arrays import Bools, Floats, Ints
 from betahat.design.design import Design
-from betahat.diagnostics.collinearity import collinearity_notices
 from betahat.errors import quote, quote_some
 from betahat.inference.coefficients import Covariance
 from betahat.inference.estimability import Aliasing
 from betahat.inference.indefinite import IndefiniteCovariance
 from betahat.inference.sandwich import Inference
 from betahat.notices import Notice
-from betahat.solvers.block_factor import Factorisation
+from betahat.solvers.block_factor import BlockFactor, Factorisation
+from betahat.solvers.cholesky import solve_damped
+from betahat.solvers.r_factor import RFactor, upper_of
 
 _FEW_CLUSTERS = 30
+
+_INFLATED = 10
 
 
 def aliased_notices(design: Design, aliasing: Aliasing) -> Iterator[Notice]:
@@ -49,7 +54,7 @@ def aliased_notices(design: Design, aliasing: Aliasing) -> Iterator[Notice]:
 
 def design_notices(design: Design, inference: Inference, r_factor: Factorisation) -> list[Notice]:
     """Those that matter only for standard errors."""
-    return [*collinearity_notices(design, r_factor), *_few_clusters(design, inference)]
+    return [*_collinearity(design, r_factor), *_few_clusters(design, inference)]
 
 
 def indefinite_notices(
@@ -79,3 +84,102 @@ def _few_clusters(design: Design, inference: Inference) -> Iterator[Notice]:
                 "errors tend to be too small. Read the p-values as optimistic, or gather more.",
                 (column,),
             )
+
+
+def _collinearity(design: Design, r_factor: Factorisation) -> Iterator[Notice]:
+    """Which features the others nearly determine.
+
+    Powers, splines, levels and interactions inflate each other harmlessly. So this leaves out the
+    terms of several inputs, groups the rest by their input, and judges each group g by Fox and
+    Monette's generalised VIF, per column. For the correlations C, that is det(C_gg)·det((C⁻¹)_gg).
+    """
+    if not (r_factor.variance_inflation() > _INFLATED).any():
+        return
+    if isinstance(r_factor, BlockFactor):
+        inflation = _by_blocks(design, r_factor)
+    else:
+        inflation = _by_triangle(design, r_factor)
+    if names := sorted(
+        (n for n in inflation if inflation[n] > _INFLATED), key=inflation.__getitem__
+    ):
+        penalty = ", or add a penalty: by `ridge` in place of `ols`, or else by `model.penalty`"
+        yield Notice(
+            "collinearity",
+            f"The other features nearly determine {quote_some(names[::-1])} (variance inflated up "
+            f"to {inflation[names[-1]]:,.0f} times), so single coefficients are unstable, though "
+            "predictions may be fine. Drop or combine such features"
+            f"{penalty * design.takes_a_penalty}.",
+            tuple(names[::-1]),
+        )
+
+
+def _groups(design: Design, kept: Bools) -> dict[str, Ints]:
+    """By input, the kept columns of X that read no other. None if there is only one such."""
+    groups: dict[str, Ints] = {}
+    for span in design.encoder.spans:
+        if len(columns := span.start + np.flatnonzero(kept[1:][span])):
+            match design.encoder.inputs_of(columns[:1]):
+                case (name,):
+                    groups[name] = np.append(groups.get(name, columns[:0]), columns + 1)
+    return groups if len(groups) > 1 else {}
+
+
+def _implied_intercept(design: Design) -> slice | None:
+    """In `0 + g + x` the levels of g sum to an intercept, so it is judged as `g + x`."""
+    for layout, span in zip(design.encoder.layouts, design.encoder.spans, strict=True):
+        match layout.members:
+            case [member] if member.is_factor and not member.drops_base:
+                return slice(span.start + 1, span.stop + 1)
+    return None
+
+
+def _by_triangle(design: Design, r_factor: RFactor) -> dict[str, float]:
+    if not r_factor.kept[0] and (levels := _implied_intercept(design)):
+        columns = r_factor.padded(r_factor.upper.T)
+        columns[0] = columns[levels].sum(axis=0)
+        r_factor = RFactor.of(upper_of(np.vstack([columns, np.zeros(r_factor.rank)]).T))
+    if not (groups := _groups(design, r_factor.kept)):
+        return {}
+    places = np.cumsum(r_factor.kept[1:]) - 1
+    root = r_factor.correlation_root()[:, places[np.concatenate(list(groups.values())) - 1]]
+    upper = upper_of(root.copy())
+    inverse = solve_triangular(upper, np.eye(len(upper)), check_finite=False)
+    inflation, start = {}, 0
+    for name, members in groups.items():
+        own = slice(start, start + len(members))
+        start = own.stop
+        sizes = (
+            upper_of(root[:, own].copy()).diagonal() * upper_of(inverse[own].T.copy()).diagonal()
+        )
+        inflation[name] = float(np.exp(2 * np.log(np.abs(sizes)).mean()))
+    return inflation
+
+
+def _by_blocks(design: Design, factor: BlockFactor) -> dict[str, float]:
+    """The long factor's diagonal cancels, which leaves determinants of the other columns alone."""
+    kept, gram = factor.kept.copy(), factor.moments.gram
+    if not kept[0] and (levels := _implied_intercept(design)):
+        kept[0], kept[levels.start + np.flatnonzero(kept[levels])[-1:]] = True, False
+    if not (groups := _groups(design, kept)):
+        return {}
+    columns = np.concatenate([np.flatnonzero(kept[:1]), *groups.values()])
+    is_own = np.isin(columns, factor.basis.own_columns)
+    own, rest = columns[is_own], columns[~is_own]
+    border = gram[rest][:, own].toarray() / np.sqrt(gram.diagonal()[own])
+    corner = gram[rest][:, rest].toarray()
+    schur = corner - border @ border.T
+    inverse, is_one = solve_damped(schur, np.eye(len(rest))), rest == 0
+
+    def log_det(matrix: Floats, among: Bools) -> float:
+        return float(np.linalg.slogdet(matrix[np.ix_(among, among)])[1])
+
+    inflation = {}
+    for name, members in groups.items():
+        among = np.isin(rest, members)
+        if among.sum() == len(members):
+            size = log_det(corner, among | is_one) + log_det(inverse, among)
+        else:
+            size = log_det(schur, among | is_one) + log_det(corner, ~among)
+            size -= log_det(schur, among | ~among)
+        inflation[name] = float(np.exp((size - log_det(corner, is_one)) / len(members)))
+    return inflation

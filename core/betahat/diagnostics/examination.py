@@ -12,8 +12,7 @@ from betahat.data.summaries import all_together, known, summed, through, togethe
 from betahat.design.design import Design
 from betahat.design.free_columns import Narrowing
 from betahat.diagnostics.curvature import Curves, TrialPowers, WithPowers
-from betahat.diagnostics.durbin_watson import durbin_watson
-from betahat.diagnostics.residual_tests import Neighbours, PowerSums
+from betahat.diagnostics.residual_tests import Neighbours, PowerSums, durbin_watson
 from betahat.diagnostics.variance_trends import VarianceTrends
 from betahat.inference.coefficients import Test
 from betahat.inference.working_model import WorkingModel, WorkingRows

@@ -13,22 +13,22 @@ from scipy.special import chdtrc, stdtr
 
 from betahat.data.arrays import Floats, Ints
 from betahat.data.block_root import root_row_norms, rotated
-from betahat.data.summaries import all_together, known, together
+from betahat.data.summaries import Summary, all_together, known, together
+from betahat.diagnostics.curvature import Curve
 from betahat.diagnostics.examination import ResidualDiagnostics
-from betahat.diagnostics.nonlinearity import (
-    MOST_COLUMNS,
-    REAL_SHARE,
-    ROBUST_Z,
-    SIGNIFICANT,
-    nonlinearity,
-)
 from betahat.diagnostics.residual_tests import PowerSums
 from betahat.errors import quote, quote_some, roughly
+from betahat.formula.nodes import Name
+from betahat.formula.smooths import DEFAULT_KNOTS
 from betahat.inference.coefficients import Test
 from betahat.inference.sandwich import Inference
+from betahat.inference.working_model import WorkingRows
 from betahat.notices import Notice
 
-_REAL_CORRELATION = 0.2
+_SIGNIFICANT = 1e-3
+_REAL_SHARE, _REAL_CORRELATION = 0.01, 0.2
+_ROBUST_Z = 3
+_MOST_COLUMNS = 10
 _HC3 = "set `model.covariance: hc3`"
 
 
@@ -58,7 +58,7 @@ async def residual_notices(
     hc3 = [_HC3] if inference and not (autocorrelation or found.free) else []
     overdispersion = [] if robust or theta_is_estimated else [*_overdispersion(found, trimmed, hc3)]
     unequal = known([]) if robust else _heteroscedasticity(found, inference, hc3)
-    curves, causes = await together(nonlinearity(found, inference), unequal)
+    curves, causes = await together(_nonlinearity(found, inference), unequal)
     consequences = [_outlier(found, rows.batch.rows[:odd], sizes[:odd])] if odd else []
     if not overdispersion and not any(_non_normality(found, trimmed, inference)):
         causes, consequences = causes + consequences, []
@@ -110,7 +110,7 @@ def _autocorrelation(found: ResidualDiagnostics, inference: Inference | None) ->
         return
     test, neighbours = found.order
     correlation = 1 - test.statistic / 2
-    if not (test.p_value < SIGNIFICANT and correlation > _REAL_CORRELATION):
+    if not (test.p_value < _SIGNIFICANT and correlation > _REAL_CORRELATION):
         return
     is_clustered = neighbours.in_one_cluster > neighbours.n_pairs / 3
     if not neighbours.robust_z > 2 or is_clustered or neighbours.is_sorted_by_target:
@@ -139,7 +139,7 @@ async def _heteroscedasticity(
 
     def is_real(test: Test, *, df: int = 1, tries: int = 1) -> bool:
         share = (test.statistic - df) / found.design.size.observations  # beyond chance
-        return test.p_value * tries < SIGNIFICANT and share > REAL_SHARE
+        return test.p_value * tries < _SIGNIFICANT and share > _REAL_SHARE
 
     trend = found.variance.breusch_pagan
     if is_real(trend.test, df=trend.df) and is_real(found.variance.corrected, df=trend.df):
@@ -148,9 +148,9 @@ async def _heteroscedasticity(
         gain = trend.test.statistic
     else:
         every = sorted(found.variance.by_square, key=lambda own: -own.test.statistic)
-        likely = [own for own in every if is_real(own.test, tries=len(every))][:MOST_COLUMNS]
+        likely = [own for own in every if is_real(own.test, tries=len(every))][:_MOST_COLUMNS]
         robust_z = await all_together(own.robust_z() for own in likely)
-        if not (real := list(compress(likely, np.array(robust_z) > ROBUST_Z))):
+        if not (real := list(compress(likely, np.array(robust_z) > _ROBUST_Z))):
             return []
         leading, gain = [own.column for own in real], real[0].test.statistic
     columns = found.design.encoder.inputs_of(leading[:3])
@@ -173,7 +173,7 @@ def _count_outliers(found: ResidualDiagnostics, sizes: Floats) -> int:
     model = found.model
     df = model.df_residual - 1 if model.loss.family.estimates_dispersion else np.inf
     p_values = 2 * found.design.size.observations * stdtr(df, -sizes)
-    return int(np.count_nonzero(p_values < SIGNIFICANT))
+    return int(np.count_nonzero(p_values < _SIGNIFICANT))
 
 
 def _outlier(found: ResidualDiagnostics, numbers: Ints, sizes: Floats) -> _Finding:
@@ -215,7 +215,7 @@ def _overdispersion(
     chi_squared = trimmed.sums[2]
     if family.estimates_dispersion or not chi_squared > 1.5 * df:
         return
-    if chdtrc(df, chi_squared) < SIGNIFICANT and found.totals.n_counts:
+    if chdtrc(df, chi_squared) < _SIGNIFICANT and found.totals.n_counts:
         if family.name == "poisson" and found.totals.excess_variance > 0:
             remedies = [*remedies, "fit `model.family: negative_binomial`"]
         if family.name == "negative_binomial":
@@ -237,3 +237,69 @@ def _any_of(remedies: list[str]) -> str:
 
 def _rows(numbers: Ints) -> str:
     return f"row {numbers[0]}" if len(numbers) == 1 else f"rows {quote_some(numbers.tolist())}"
+
+
+async def _nonlinearity(found: ResidualDiagnostics, inference: Inference | None) -> list[Notice]:
+    """A curve that the model misses, and the term that would mend it."""
+    curves, encoder = found.curves, found.design.encoder
+
+    def is_likely(curve: Curve, tries: int) -> bool:
+        return curve.test.p_value * tries < _SIGNIFICANT and curve.share > _REAL_SHARE
+
+    n_columns = len(curves.powers.columns)
+    likely = {at: own for at, own in curves.by_column.items() if is_likely(own, n_columns)}
+    of_fitted, by_column, remedies = await together(
+        curves.robust_z(curves.reset) if is_likely(curves.reset, 1) else known(0.0),
+        all_together(map(curves.robust_z, likely.values())),
+        all_together(_remedy(found, inference, column) for column in likely),
+    )
+    are_bent = [z > _ROBUST_Z for z in by_column]
+    if bent := dict(compress(likely.items(), are_bent)):
+        columns, share = encoder.inputs_of(list(bent)), max(c.share for c in bent.values())
+        subject = f"The effect of {quote_some(columns)} is curved"
+        remedy = _in_words(list(compress(remedies, are_bent))[:_MOST_COLUMNS])
+    elif of_fitted > _ROBUST_Z:
+        columns = encoder.inputs_of(np.arange(encoder.width))[:_MOST_COLUMNS]
+        share, subject = curves.reset.share, "The residuals curve with the fitted values"
+        terms = "smooths, as in s(x)," if _takes_smooths(found, inference) else "splines"
+        remedy = f"Add {terms} or interactions, or change the target's scale or the link"
+    else:
+        return []
+    message = f"{subject}: a curve explains {share:.0%} of what the model misses. {remedy}."
+    return [Notice("nonlinearity", message, columns)]
+
+
+def _takes_smooths(found: ResidualDiagnostics, inference: Inference | None) -> bool:
+    is_classical = inference is not None and inference.covariance == "classical"
+    return is_classical and found.design.is_fitted_plainly and not found.design.absorbed.rank
+
+
+class _Remedy(NamedTuple):
+    x: str
+    smooth: str | None = None  # if this model could have one in its place
+
+
+def _in_words(remedies: list[_Remedy]) -> str:
+    if not (own := {x: smooth for x, smooth in remedies if smooth}):
+        return f"Give it a spline, as in ns({remedies[0].x}, df = 4), or a transform"
+    smooths, replaced = " + ".join(own.values()), " + ".join(own)
+    return f"Write {smooths} in the place of {replaced}, or give it a transform"
+
+
+async def _remedy(found: ResidualDiagnostics, inference: Inference | None, column: int) -> _Remedy:
+    encoder = found.design.encoder
+    label = encoder.term_labels[term := encoder.term_of_column[column]]
+    [part] = encoder.terms[term].parts
+    if not _takes_smooths(found, inference) or sum(part in t.parts for t in encoder.terms) > 1:
+        return _Remedy(str(Name(encoder.inputs_of([column])[0])))
+
+    def fewest(values: Floats) -> Floats:
+        return np.unique(values)[:DEFAULT_KNOTS]
+
+    distinct = await Summary[WorkingRows, Floats](
+        lambda rows: fewest(rows.batch.x.numeric(np.array([column]))),
+        lambda a, b: fewest(np.append(a, b)),
+    )
+    written = str(Name(label)) if label in encoder.inputs.positions else label
+    knots = f", k = {len(distinct)}" * (len(distinct) < DEFAULT_KNOTS)
+    return _Remedy(written, f"s({written}{knots})")
