@@ -18,8 +18,8 @@ from betahat.data.coded_matrix import coded
 from betahat.data.summaries import run, summed, together
 from betahat.design.design import Design
 from betahat.errors import quote_some
-from betahat.estimation.factorise import factorise
 from betahat.estimation.orthonormal import Orthonormal
+from betahat.estimation.problems import factorise
 from betahat.estimation.within import Within, open_levels, within_design
 from betahat.inference.coded_information import FittedRows
 from betahat.inference.estimability import Undetermined

@@ -9,8 +9,7 @@ from betahat.data.arrays import Bools, Floats
 from betahat.data.blocks import mapped
 from betahat.data.matrix import DenseMatrix
 from betahat.design.design import Design
-from betahat.estimation.factorise import factorise
-from betahat.estimation.shaped_problems import shaped_glm, shaped_squares
+from betahat.estimation.problems import factorise, shaped_glm, shaped_squares
 from betahat.estimation.theta import estimate_theta
 from betahat.likelihoods.families import Family, NegativeBinomial
 from betahat.likelihoods.links import LinkName

@@ -20,9 +20,9 @@ from betahat.design.design import Design
 from betahat.design.roles import Needs
 from betahat.diagnostics.design_checks import aliased_notices
 from betahat.estimation.binding import best_within
-from betahat.estimation.factorise import factorise
 from betahat.estimation.likelihood import not_converged, null_deviance
 from betahat.estimation.predictors import linear_part, with_coefficients, with_covariance
+from betahat.estimation.problems import factorise
 from betahat.estimation.results import Fit, Statistics
 from betahat.estimation.smoothing import refuse_smooths
 from betahat.inference.estimability import Aliasing, Undetermined

@@ -14,9 +14,9 @@ from betahat.design.design import Design
 from betahat.diagnostics.design_checks import aliased_notices
 from betahat.errors import OptionError, quote
 from betahat.estimation.absorbed_likelihood import AbsorbedLikelihood, absorbed_notices
-from betahat.estimation.factorise import admit_coded
 from betahat.estimation.orthonormal import Likelihood, orthonormal
 from betahat.estimation.predictors import Predictor
+from betahat.estimation.problems import admit_coded
 from betahat.estimation.results import Fit, Statistics
 from betahat.estimation.unpenalised import ClassModel, Examination
 from betahat.inference.block_covariance import covariance_of

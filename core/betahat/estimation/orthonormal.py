@@ -12,8 +12,8 @@ from betahat.data.block_root import BlockRoot
 from betahat.data.blocks import mapped
 from betahat.data.summaries import known, together
 from betahat.design.design import Design
-from betahat.estimation.edge_levels import edge_counts, head_start
-from betahat.estimation.factorise import factorise_codes
+from betahat.estimation.problems import factorise_codes
+from betahat.estimation.starts import draw_sample, edge_counts, head_start, pilot
 from betahat.inference.coded_information import coded_information
 from betahat.inference.information import Information
 from betahat.likelihoods.losses import GlmLoss, Loss
@@ -22,7 +22,6 @@ from betahat.solvers.block_factor import BlockFactor
 from betahat.solvers.hessians import Hessians, SparseHessians
 from betahat.solvers.newton import Optimum
 from betahat.solvers.objective import Objective, TargetSums
-from betahat.solvers.pilot import draw_sample, pilot
 from betahat.solvers.r_factor import SMALL, WELL_CONDITIONED, RFactor, condition_number, factor
 
 

@@ -14,12 +14,11 @@ from betahat.data.blocks import Blocks, mapped
 from betahat.design.constraints import Constraints
 from betahat.design.design import Design
 from betahat.errors import quote
-from betahat.estimation.free_terms import separation_by_free_terms
 from betahat.estimation.likelihood import at_boundary, not_converged
+from betahat.estimation.penalised_checks import separation_by_free_terms, with_residual_checks
 from betahat.estimation.predictors import Predictor
-from betahat.estimation.residual_checks import with_residual_checks
+from betahat.estimation.problems import shaped_glm
 from betahat.estimation.results import AppliedPenalty, Fit, HeldOut, Statistics
-from betahat.estimation.shaped_problems import shaped_glm
 from betahat.estimation.smoothing import refuse_smooths
 from betahat.likelihoods.equivalents import Arguments, Equivalents
 from betahat.likelihoods.losses import GlmLoss, Loss

@@ -16,9 +16,8 @@ from betahat.data.summaries import known, together, total
 from betahat.design.design import Design
 from betahat.diagnostics.examination import FreePart, ResidualDiagnostics
 from betahat.errors import DataError
-from betahat.estimation.free_fit import FreeFit
 from betahat.estimation.likelihood import at_boundary, not_converged, null_deviance
-from betahat.estimation.mixed_columns import MixedColumns
+from betahat.estimation.mixed_columns import FreeFit, MixedColumns
 from betahat.estimation.predictors import Linear
 from betahat.estimation.results import Fit, Shrinkage, Statistics
 from betahat.estimation.unpenalised import Examination

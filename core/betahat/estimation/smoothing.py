@@ -13,8 +13,7 @@ from betahat.data.blocks import mapped
 from betahat.data.summaries import total
 from betahat.design.design import Design
 from betahat.errors import DataError, OptionError, quote
-from betahat.estimation.free_fit import FreeFit
-from betahat.estimation.mixed_columns import MixedColumns, without_columns
+from betahat.estimation.mixed_columns import FreeFit, MixedColumns, without_columns
 from betahat.estimation.posterior import Posterior
 from betahat.estimation.results import Fit
 from betahat.inference.sandwich import Inference

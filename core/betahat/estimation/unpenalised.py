@@ -14,8 +14,8 @@ from betahat.diagnostics.design_checks import design_notices, indefinite_notices
 from betahat.diagnostics.examination import Diagnostics, ResidualDiagnostics
 from betahat.diagnostics.warnings import residual_notices
 from betahat.errors import DataError, roughly
-from betahat.estimation.factorise import factorise
 from betahat.estimation.predictors import with_covariance
+from betahat.estimation.problems import factorise
 from betahat.estimation.results import Fit, Statistics
 from betahat.inference.coefficients import Covariance
 from betahat.inference.estimability import Aliasing

@@ -8,10 +8,10 @@ from betahat.design.design import Design
 from betahat.design.roles import Needs
 from betahat.estimation.constrained import admit_constraints
 from betahat.estimation.penalised import admit_penalised, fit_penalised
+from betahat.estimation.penalised_checks import with_residual_checks
 from betahat.estimation.predictors import Linear
-from betahat.estimation.residual_checks import with_residual_checks
+from betahat.estimation.problems import shaped_squares
 from betahat.estimation.results import Fit
-from betahat.estimation.shaped_problems import shaped_squares
 from betahat.estimation.smoothing import refuse_smooths
 from betahat.estimation.unpenalised import with_aliasing
 from betahat.inference.coefficients import Coefficients

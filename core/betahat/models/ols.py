@@ -11,8 +11,8 @@ from betahat.design.design import Design
 from betahat.design.roles import Needs
 from betahat.diagnostics.design_checks import aliased_notices
 from betahat.estimation.constrained import admit_constraints, fit_constrained, without_absorption
-from betahat.estimation.factorise import admit_coded, factorise_codes
 from betahat.estimation.predictors import Linear
+from betahat.estimation.problems import admit_coded, factorise_codes
 from betahat.estimation.results import Fit, Statistics
 from betahat.estimation.smoothing import fit_smooths, has_smooths
 from betahat.estimation.unpenalised import Examination
