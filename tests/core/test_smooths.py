@@ -12,7 +12,7 @@ from scipy.stats import t as student
 
 from betahat.analyses.drop1 import drop1
 from betahat.data.summaries import collect
-from betahat.design import smooth_bases
+from betahat.design import smooths
 from betahat.encoding.screening import FLAG_CODES
 from betahat.errors import InputError
 from betahat.explanation.shrinkage import shrunk_terms
@@ -231,7 +231,7 @@ def test_an_exact_fit_is_kept(y):
 
 
 def test_knots_of_very_many_values_come_from_a_sample_that_ignores_the_blocks(monkeypatch):
-    monkeypatch.setattr(smooth_bases, "_MOST_DISTINCT", 200)
+    monkeypatch.setattr(smooths, "_MOST_DISTINCT", 200)
     whole, split = (
         fit(OLS, ROWS, formula="y ~ s(u)", block_rows=rows).encoder.parts[0].variable.knots
         for rows in (None, 70)

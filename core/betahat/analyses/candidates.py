@@ -11,10 +11,10 @@ from betahat.data.blocks import Blocks
 from betahat.data.limits import Limits
 from betahat.data.summaries import gather
 from betahat.data.table import Frame, Names, Table, TableView
+from betahat.design.date_columns import learn_times
 from betahat.design.design import Design
 from betahat.design.learning import learn_design
 from betahat.design.roles import Blocking, Roles
-from betahat.design.time_columns import learn_times
 from betahat.encoding.inputs import spellings_of
 from betahat.errors import DataError, InputError, LimitError, OptionError, quote
 from betahat.estimation.results import Estimator, n_fits

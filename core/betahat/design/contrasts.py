@@ -8,7 +8,7 @@ import numpy as np
 from betahat.data.limits import Limits
 from betahat.data.summaries import all_together, together
 from betahat.design.roles import Contrasts
-from betahat.design.smooth_terms import learn_variable
+from betahat.design.smooths import learn_variable
 from betahat.design.transforms import Learner
 from betahat.design.type_checks import mostly_different
 from betahat.encoding.encoder import Encoder, Part, Term

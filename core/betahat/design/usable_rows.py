@@ -1,5 +1,6 @@
 """The rows that a fit uses: those of positive weight that the `missing` policy keeps."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -10,11 +11,10 @@ from betahat.data.blocks import Blocks, mapped
 from betahat.data.limits import Limits
 from betahat.data.table import Frame, Table
 from betahat.design.column_statistics import ColumnStatistics, Gaps, Weighted, read_weights
-from betahat.design.date_columns import learn_dates
-from betahat.design.exposures import require_exposures
+from betahat.design.date_columns import learn_dates, learn_times, with_times_read
 from betahat.design.resolved_roles import ResolvedRoles, resolve_roles
 from betahat.design.roles import Needs, Roles
-from betahat.design.time_columns import learn_times, with_times_read
+from betahat.design.subset import narrowed
 from betahat.encoding.dates import DateColumn, with_dates_read
 from betahat.errors import DataError, quote, quote_some
 from betahat.formula.nodes import Call, Name
@@ -170,3 +170,26 @@ def left_out(columns: Sequence[str], for_having: str) -> Iterator[Notice]:
     if columns:
         message = f"Left out {quote_some(columns)}, for having {for_having}."
         yield Notice("ignored_columns", message, tuple(columns))
+
+
+def require_exposures(frames: Blocks[Frame], position: int, name: str, table: Table) -> None:
+    """Refuses those that have no logarithm, with the `subset` that leaves them out.
+
+    It takes a pass, so it is for when a fault is known. `frames` are rows of `table`.
+    """
+
+    def of_frame(frame: Frame) -> tuple[int, int, float, bool]:
+        cells = frame.cells[:, position]
+        rows = frame.rows[cells <= 0]
+        return len(cells), len(rows), rows[0] if len(rows) else np.inf, bool((cells < 0).any())
+
+    n_rows, count, first, has_negative = frames.reduce(
+        of_frame, lambda a, b: (a[0] + b[0], a[1] + b[1], min(a[2], b[2]), a[3] or b[3])
+    )
+    if count:
+        subset = json.dumps(narrowed(table, f"{Name(name)} > 0"), ensure_ascii=False)
+        raise DataError(
+            f"An exposure must be positive, but {quote(name)} is 0{' or less' * has_negative} in "
+            f"{count:,} of {n_rows:,} rows, first in row {first}. Mend them, or leave them out "
+            f'with `"subset": {subset}`.'
+        )

@@ -10,7 +10,7 @@ from betahat.data.batch import best_rows
 from betahat.data.block_root import rotated
 from betahat.data.summaries import all_together, known, summed, through, together
 from betahat.design.design import Design
-from betahat.design.free_columns import Narrowing
+from betahat.design.reduced import Narrowing
 from betahat.diagnostics.curvature import Curves, TrialPowers, WithPowers
 from betahat.diagnostics.residual_tests import Neighbours, PowerSums, durbin_watson
 from betahat.diagnostics.variance_trends import VarianceTrends

@@ -19,7 +19,7 @@ from betahat.data.codes import NO_COLUMN
 from betahat.data.matrix import DenseMatrix, DesignMatrix
 from betahat.data.summaries import known, together
 from betahat.design.design import Design
-from betahat.design.free_columns import Narrowing, free_design
+from betahat.design.reduced import Narrowing, free_design
 from betahat.diagnostics.design_checks import aliased_notices
 from betahat.estimation.orthonormal import orthonormal
 from betahat.estimation.problems import factorise

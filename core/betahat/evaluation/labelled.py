@@ -8,7 +8,7 @@ import numpy as np
 
 from betahat.data.arrays import Bools, Floats
 from betahat.data.table import Frame, Table, match_columns
-from betahat.design.exposures import require_exposures
+from betahat.design.usable_rows import require_exposures
 from betahat.encoding.encoder import Encoder
 from betahat.encoding.expressions import Apply, Cell, Combine, Expression, undefined
 from betahat.encoding.inputs import Target
