@@ -9,7 +9,7 @@ from scipy.special import expit
 from betahat.data.limits import Limits
 from betahat.estimation.predictors import Linear, LogOdds, Softmax
 from betahat.explanation.average_effects import EffectOptions, average_effects
-from betahat.inference.coefficients import Covariance
+from betahat.inference.covariance import Covariance
 from tests.designing import refusal
 from tests.fitting import LIMITS, fit, predictions, table
 

@@ -18,7 +18,7 @@ from betahat.design.roles import Roles
 from betahat.errors import InputError, OptionError, quote
 from betahat.estimation.results import Estimator, Fit
 from betahat.estimation.unpenalised import require_observations
-from betahat.inference.coefficients import Test
+from betahat.inference.covariance import Test
 from betahat.inference.sandwich import Inference
 from betahat.likelihoods.families import Family
 from betahat.notices import Notice, about_predictions

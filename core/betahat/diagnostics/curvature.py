@@ -16,7 +16,7 @@ from betahat.data.arrays import Floats, Ints, empty_beside, scaled
 from betahat.data.summaries import summed
 from betahat.design.design import Design
 from betahat.encoding.variables import Factor
-from betahat.inference.coefficients import Test
+from betahat.inference.covariance import Test
 from betahat.inference.working_model import FULL_LEVERAGE, WorkingModel, WorkingRows
 from betahat.solvers.block_factor import Factorisation
 

@@ -8,9 +8,8 @@ from scipy.linalg import solve_triangular
 from betahat.data.arrays import Bools, Floats, Ints
 from betahat.design.design import Design
 from betahat.errors import quote, quote_some
-from betahat.inference.coefficients import Covariance
+from betahat.inference.covariance import Covariance, IndefiniteCovariance
 from betahat.inference.estimability import Aliasing
-from betahat.inference.indefinite import IndefiniteCovariance
 from betahat.inference.sandwich import Inference
 from betahat.notices import Notice
 from betahat.solvers.block_factor import BlockFactor, Factorisation

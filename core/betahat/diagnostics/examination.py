@@ -14,7 +14,7 @@ from betahat.design.reduced import Narrowing
 from betahat.diagnostics.curvature import Curves, TrialPowers, WithPowers
 from betahat.diagnostics.residual_tests import Neighbours, PowerSums, durbin_watson
 from betahat.diagnostics.variance_trends import VarianceTrends
-from betahat.inference.coefficients import Test
+from betahat.inference.covariance import Test
 from betahat.inference.working_model import WorkingModel, WorkingRows
 from betahat.solvers.block_factor import Factorisation
 from betahat.state import stored

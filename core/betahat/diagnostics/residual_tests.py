@@ -12,7 +12,7 @@ from betahat.data.arrays import Floats, Ints, Sparse, empty_beside, scaled
 from betahat.data.block_root import BlockRoot, Rotated
 from betahat.data.coded_matrix import CodedMatrix
 from betahat.data.summaries import Summary, known, listed, summed, together
-from betahat.inference.coefficients import Test
+from betahat.inference.covariance import Test
 from betahat.inference.working_model import WorkingModel, WorkingRows
 
 

@@ -12,7 +12,7 @@ from betahat.data.block_root import unrotated_gram
 from betahat.data.summaries import summed, together
 from betahat.design.design import Design
 from betahat.diagnostics.curvature import TrialPowers, WithPowers
-from betahat.inference.coefficients import Test
+from betahat.inference.covariance import Test
 from betahat.inference.working_model import FULL_LEVERAGE, WorkingModel, WorkingRows
 from betahat.solvers.block_factor import BlockFactor, Factorisation
 from betahat.solvers.cholesky import solve_bordered

@@ -20,7 +20,7 @@ from betahat.diagnostics.residual_tests import PowerSums
 from betahat.errors import quote, quote_some, roughly
 from betahat.formula.nodes import Name
 from betahat.formula.smooths import DEFAULT_KNOTS
-from betahat.inference.coefficients import Test
+from betahat.inference.covariance import Test
 from betahat.inference.sandwich import Inference
 from betahat.inference.working_model import WorkingRows
 from betahat.notices import Notice

@@ -21,8 +21,8 @@ from betahat.errors import quote_some
 from betahat.estimation.orthonormal import Orthonormal
 from betahat.estimation.problems import factorise
 from betahat.estimation.within import Within, open_levels, within_design
-from betahat.inference.coded_information import FittedRows
 from betahat.inference.estimability import Undetermined
+from betahat.inference.information import FittedRows
 from betahat.likelihoods.losses import GlmLoss, Loss
 from betahat.notices import Notice
 from betahat.solvers import newton

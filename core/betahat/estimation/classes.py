@@ -14,7 +14,8 @@ from betahat.encoding.levels import spell
 from betahat.errors import OptionError, quote, quote_some
 from betahat.estimation.predictors import Linear, LogOdds, Predictor, Softmax
 from betahat.estimation.results import Decision, Fit
-from betahat.inference.coefficients import Coefficients, Covariance
+from betahat.inference.coefficients import Coefficients
+from betahat.inference.covariance import Covariance
 from betahat.likelihoods.families import Binomial
 from betahat.likelihoods.losses import GlmLoss, Loss, SoftmaxLoss
 

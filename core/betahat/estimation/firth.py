@@ -13,8 +13,7 @@ from betahat.estimation.likelihood import Estimate, infer
 from betahat.estimation.orthonormal import CodedOrthonormal, Likelihood, orthonormal
 from betahat.estimation.results import Fit, Statistics
 from betahat.estimation.smoothing import refuse_smooths
-from betahat.inference.coded_information import FittedRows, working_factor
-from betahat.inference.information import Information
+from betahat.inference.information import FittedRows, Information, working_factor
 from betahat.inference.sandwich import Inference
 from betahat.likelihoods.losses import Loss
 from betahat.solvers import firth

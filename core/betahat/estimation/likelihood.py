@@ -19,8 +19,8 @@ from betahat.estimation.predictors import Predictor
 from betahat.estimation.problems import admit_coded
 from betahat.estimation.results import Fit, Statistics
 from betahat.estimation.unpenalised import ClassModel, Examination
-from betahat.inference.block_covariance import covariance_of
-from betahat.inference.coefficients import Coefficients, Covariance
+from betahat.inference.coefficients import Coefficients
+from betahat.inference.covariance import Covariance, covariance_of
 from betahat.inference.estimability import Aliasing, Undetermined
 from betahat.inference.information import Information
 from betahat.inference.sandwich import Inference

@@ -14,8 +14,7 @@ from betahat.data.summaries import known, together
 from betahat.design.design import Design
 from betahat.estimation.problems import factorise_codes
 from betahat.estimation.starts import draw_sample, edge_counts, head_start, pilot
-from betahat.inference.coded_information import coded_information
-from betahat.inference.information import Information
+from betahat.inference.information import Information, coded_information
 from betahat.likelihoods.losses import GlmLoss, Loss
 from betahat.solvers import newton
 from betahat.solvers.block_factor import BlockFactor

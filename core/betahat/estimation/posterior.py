@@ -21,8 +21,8 @@ from betahat.estimation.mixed_columns import FreeFit, MixedColumns
 from betahat.estimation.predictors import Linear
 from betahat.estimation.results import Fit, Shrinkage, Statistics
 from betahat.estimation.unpenalised import Examination
-from betahat.inference.block_covariance import covariance_of
-from betahat.inference.coefficients import Coefficients, Covariance
+from betahat.inference.coefficients import Coefficients
+from betahat.inference.covariance import Covariance, covariance_of
 from betahat.inference.sandwich import Inference
 from betahat.inference.working_model import WorkingModel
 from betahat.notices import Notice

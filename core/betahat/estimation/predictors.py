@@ -16,7 +16,7 @@ from betahat.data.blocks import spans
 from betahat.data.matrix import DesignMatrix
 from betahat.encoding.kernels import KernelFeatures
 from betahat.errors import UnavailableError
-from betahat.inference.coefficients import Covariance
+from betahat.inference.covariance import Covariance
 from betahat.likelihoods.links import LINKS, LinkName
 from betahat.state import stored
 

@@ -17,7 +17,7 @@ from betahat.errors import DataError, roughly
 from betahat.estimation.predictors import with_covariance
 from betahat.estimation.problems import factorise
 from betahat.estimation.results import Fit, Statistics
-from betahat.inference.coefficients import Covariance
+from betahat.inference.covariance import Covariance
 from betahat.inference.estimability import Aliasing
 from betahat.inference.sandwich import Inference, sandwich
 from betahat.inference.scores import RowScores

@@ -16,7 +16,7 @@ from betahat.encoding.expressions import Cell, Filled, functions_applied
 from betahat.encoding.levels import spell
 from betahat.encoding.variables import Cross, Factor
 from betahat.estimation.predictors import GivesIntervals, HasMembers
-from betahat.inference.coefficients import Covariance
+from betahat.inference.covariance import Covariance
 from betahat.inference.estimability import DETERMINED
 from betahat.likelihoods.families import unit_deviation
 from betahat.pipeline.model import Model

@@ -11,7 +11,8 @@ from betahat.encoding.expressions import Cell
 from betahat.encoding.variables import Smooth, Spline
 from betahat.estimation.predictors import Linear, linear_part
 from betahat.estimation.results import Shrinkage
-from betahat.inference.coefficients import Covariance, Test, WaldTable, wald_table
+from betahat.inference.coefficients import WaldTable, wald_table
+from betahat.inference.covariance import Covariance, Test
 from betahat.pipeline.model import Model
 
 _POINTS = 101

@@ -8,7 +8,7 @@ from betahat.data.arrays import Bools, Floats, Ints
 from betahat.data.coded_matrix import CodedMatrix
 from betahat.data.codes import NO_COLUMN
 from betahat.data.matrix import DenseMatrix, DesignMatrix
-from betahat.inference.coefficients import Covariance, Test
+from betahat.inference.covariance import Covariance, Test
 from betahat.likelihoods.regions import Face
 from betahat.state import stored
 

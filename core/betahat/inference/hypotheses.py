@@ -15,7 +15,8 @@ from betahat.encoding.encoder import Encoder
 from betahat.encoding.levels import spell
 from betahat.encoding.variables import Factor
 from betahat.errors import OptionError, UnavailableError, quote
-from betahat.inference.coefficients import Coefficients, Test, WaldTable, wald_table
+from betahat.inference.coefficients import Coefficients, WaldTable, wald_table
+from betahat.inference.covariance import Test
 from betahat.inference.estimability import CAUSES, Cause, Undetermined
 
 _DEPENDENT = 1e-10  # what is left of a hypothesis of unit length, after those before it

@@ -15,10 +15,8 @@ from betahat.data.summaries import summed
 from betahat.design.design import Design
 from betahat.design.roles import Blocking, Needs, Task
 from betahat.errors import OptionError, quote
-from betahat.inference.block_covariance import BlockCovariance
 from betahat.inference.clusters import cluster_meat, two_way_meat
-from betahat.inference.coefficients import Covariance
-from betahat.inference.indefinite import IndefiniteCovariance
+from betahat.inference.covariance import BlockCovariance, Covariance, IndefiniteCovariance
 from betahat.inference.newey_west import default_lags, newey_west_meat
 from betahat.inference.scores import MOST_WHOLE, Meat, RowScores
 from betahat.inference.working_model import FULL_LEVERAGE

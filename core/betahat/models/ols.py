@@ -17,8 +17,8 @@ from betahat.estimation.results import Fit, Statistics
 from betahat.estimation.smoothing import fit_smooths, has_smooths
 from betahat.estimation.unpenalised import Examination
 from betahat.estimation.within import Within
-from betahat.inference.block_covariance import covariance_of
 from betahat.inference.coefficients import Coefficients
+from betahat.inference.covariance import covariance_of
 from betahat.inference.estimability import Aliasing
 from betahat.inference.sandwich import Inference
 from betahat.inference.working_model import WorkingModel

@@ -7,8 +7,8 @@ from betahat.encoding.inputs import Target, spellings_of
 from betahat.encoding.screening import Policies, Policy
 from betahat.estimation.results import Fit
 
-# No field names these stored classes, and whoever opens a model must know them all.
-from betahat.inference import block_covariance, face_covariance, indefinite  # noqa: F401
+# No field names its stored class, and whoever opens a model must know them all.
+from betahat.inference import face_covariance  # noqa: F401
 from betahat.notices import Notice
 from betahat.pipeline.record import Record
 from betahat.selection.conformal import Conformal

@@ -30,7 +30,8 @@ from betahat.estimation.predictors import (
     Softmax,
     shares,
 )
-from betahat.inference.coefficients import Coefficients, Covariance
+from betahat.inference.coefficients import Coefficients
+from betahat.inference.covariance import Covariance
 from betahat.inference.estimability import Undetermined
 from betahat.inference.face_covariance import FaceCovariance
 from betahat.pipeline.model import Model
