@@ -9,9 +9,8 @@ from scipy.special import expit, logit, softmax
 from sklearn.metrics import roc_auc_score
 
 from betahat.explanation.curves import EffectCurves
-from betahat.explanation.residuals import residuals, trend
-from betahat.explanation.scores import Scores
 from betahat.explanation.sizes import column_steps
+from betahat.explanation.training_rows import Scores, residuals, trend
 from tests.fitting import fit, named, predictions
 from tests.simulated import FORMULA, design, draw, draw_classes, glm, statsmodels_glm
 

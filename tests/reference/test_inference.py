@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from betahat.data.batch import Batch
 from betahat.data.summaries import gather
-from betahat.explanation.residuals import residuals
+from betahat.explanation.training_rows import residuals
 from betahat.inference.coefficients import term_tests
 from betahat.pipeline.predict import PredictOptions, predict
 from tests import fitting

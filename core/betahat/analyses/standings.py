@@ -10,12 +10,11 @@ from betahat.data.arrays import Floats
 from betahat.data.blocks import LocalBlocks
 from betahat.errors import OptionError
 from betahat.estimation.results import Decision
-from betahat.evaluation.losses import ComparisonLoss
-from betahat.evaluation.metrics import classification_metrics, regression_metrics
+from betahat.evaluation.metrics import ComparisonLoss, classification_metrics, regression_metrics
 from betahat.likelihoods.families import Family, shared_family
 from betahat.notices import Notice, about_predictions
 from betahat.pipeline.scored import Scored
-from betahat.selection.validation import Curve
+from betahat.selection.validation import ErrorCurve
 
 Metric: TypeAlias = Literal[
     "mse",
@@ -152,7 +151,7 @@ def standings(cards: Sequence[Scorecard], ranked_by: str, weights: Floats) -> It
         defined = np.isfinite(by_fold)  # a fold of one class has no AUC
         if defined.sum() < 2:
             return np.nan
-        return float(Curve.of(by_fold[defined], weights[defined]).std_error)
+        return float(ErrorCurve.of(by_fold[defined], weights[defined]).std_error)
 
     errors = np.array([card.pooled[ranked_by] for card in cards])
     errors = np.where(np.isfinite(errors), errors if ranked_by in _ERRORS else -errors, np.inf)

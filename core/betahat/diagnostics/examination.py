@@ -53,7 +53,7 @@ class Extremes(NamedTuple):
     by_studentized_residual: WorkingRows
 
 
-class Totals(NamedTuple):
+class ResidualSums(NamedTuple):
     pearson_squares: float
     target_squares: float  # on the same scale
     n_counts: int  # rows whose target is other than 0 or 1
@@ -61,7 +61,7 @@ class Totals(NamedTuple):
     excess_variance: float  # over Poisson's: the slope of a negative binomial's likelihood in 1/θ
 
     @classmethod
-    def of(cls, rows: WorkingRows) -> "Totals":
+    def of(cls, rows: WorkingRows) -> "ResidualSums":
         y, weights, frequencies = rows.batch.y, rows.batch.weights, rows.batch.frequencies
         return cls(
             float(frequencies @ rows.pearson**2),
@@ -106,7 +106,7 @@ class ResidualDiagnostics:
     design: Design
     model: WorkingModel
     prior: Factorisation  # of the design under the prior weights
-    totals: Totals
+    totals: ResidualSums
     moments: PowerSums
     extremes: Extremes
     curves: Curves
@@ -142,14 +142,14 @@ class ResidualDiagnostics:
 
         with_powers = together(Curves.measure(powers, model.df_residual), trends())
         (sums, moments), extremes, (curves, variance), order = await together(
-            together(summed(Totals.of), PowerSums.measure(sigma)),
+            together(summed(ResidualSums.of), PowerSums.measure(sigma)),
             _extremes(model),
             through(lambda rows: (rows, powers(rows)), with_powers),
             known(None)
             if size.has_frequencies
             else together(durbin_watson(model, size.rows), Neighbours.measure(sigma, clusters)),
         )
-        totals = Totals(*sums)
+        totals = ResidualSums(*sums)
         factored = (
             model.coefficients if free is None else model.coefficients[free.narrowing.columns]
         )

@@ -1,22 +1,24 @@
 """Compares new rows with the training rows, as two samples.
 
-An input's gaps, and the bins of its other cells, make two tables. Their likelihood ratios G add
-up. G spreads its power over all the bins, so ordered bins also get Wilcoxon's rank test, and the
-smaller p-value is doubled.
+An input's gaps, and the bins of its other cells, make two tables. Each row of a table is one
+variable's counts by bin. Their likelihood ratios G add up. G spreads its power over all the bins,
+so ordered bins also get Wilcoxon's rank test, and the smaller p-value is doubled.
 """
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import binom, chdtrc, rel_entr, xlog1py, xlogy
 
 from betahat.data.arrays import Bools, Floats
 from betahat.drift.counts import PREDICTED, PREDICTION_SUM, REFUSED, Counts
-from betahat.drift.two_samples import likelihood_ratio, rank_statistic, shares, stability
 
 REAL_PSI = 0.1  # the usual threshold; a normal variable reaches it at a third of a deviation
 FALSE_ALARMS = 0.002  # for all the inputs and the predictions together, by Bonferroni's rule
+
+_LEAST_SHARE = 1e-4  # stands for an empty bin's in a logarithm
+_FEW_ROWS = 4
 
 
 @dataclass(frozen=True)
@@ -106,17 +108,17 @@ def _tests(reference: Reference, new: Counts) -> tuple[Floats, Floats]:
     """The PSI and the p-value of each input, then of the predictions."""
     old_bins = _with_rare_levels_unseen(reference, new)
     old_gaps, new_gaps = _gaps(reference.training), _gaps(new)
-    of_bins, df_bins = likelihood_ratio(old_bins, new.bins)
-    of_gaps, df_gaps = likelihood_ratio(old_gaps, new_gaps)
+    of_bins, df_bins = _likelihood_ratio(old_bins, new.bins)
+    of_gaps, df_gaps = _likelihood_ratio(old_gaps, new_gaps)
     p_values = chdtrc(np.maximum(df_bins + df_gaps, 1), of_bins + of_gaps)
 
     # G holds any one contrast, and so bounds the rank test where ties make that far from normal.
-    of_ranks = np.fmin(rank_statistic(old_bins[:, :-1], new.bins[:, :-1]), of_bins)
+    of_ranks = np.fmin(_rank_statistic(old_bins[:, :-1], new.bins[:, :-1]), of_bins)
     smaller = np.minimum(2 * np.minimum(p_values, chdtrc(1, of_ranks)), 1)
     p_values = np.where(reference.is_ordered & (df_bins > 1), smaller, p_values)
 
-    present = np.append((shares(old_gaps) + shares(new_gaps))[:-1, 1] / 2, 1)
-    psi = stability(old_gaps, new_gaps) + present * stability(old_bins, new.bins)
+    present = np.append((_shares(old_gaps) + _shares(new_gaps))[:-1, 1] / 2, 1)
+    psi = _stability(old_gaps, new_gaps) + present * _stability(old_bins, new.bins)
     has_bins = (old_bins.sum(axis=1) > 0) & (new.bins.sum(axis=1) > 0)
     is_known = has_bins | ((df_gaps > 0) & (new.n_rows > 0))
     return np.where(is_known, psi, np.nan), np.where(is_known, p_values, np.nan)
@@ -131,9 +133,67 @@ def _gaps(counts: Counts) -> Floats:
 def _with_rare_levels_unseen(reference: Reference, new: Counts) -> Floats:
     """The training bins. Unseen levels are no change while they are as few as the rare were."""
     bins, allowed = reference.training.bins.copy(), reference.rare.sum(axis=1)
-    taken = np.nan_to_num(np.minimum(shares(new.bins)[:-1, -1] / allowed, 1))
+    taken = np.nan_to_num(np.minimum(_shares(new.bins)[:-1, -1] / allowed, 1))
     totals = bins[:-1].sum(axis=1, keepdims=True)
     moved = np.minimum(taken[:, None] * reference.rare * totals, bins[:-1])
     bins[:-1] -= moved
     bins[:-1, -1] += moved.sum(axis=1)
     return bins
+
+
+def _shares(table: Floats) -> Floats:
+    return np.asarray(table / table.sum(axis=1, keepdims=True))
+
+
+def _stability(old: Floats, new: Floats) -> Floats:
+    """The PSI, Σ (q − p)·log(q/p), where no share in the logarithm is under half a row's."""
+    p, q = _shares(old), _shares(new)
+    fewer = np.minimum(old.sum(axis=1), new.sum(axis=1))[:, None]
+    least = np.maximum(0.5 / fewer, _LEAST_SHARE)
+    return np.asarray(np.nansum((q - p) * np.log(np.maximum(q, least) / np.maximum(p, least)), 1))
+
+
+def _likelihood_ratio(old: Floats, new: Floats) -> tuple[Floats, Floats]:
+    """G and its degrees of freedom. Unlike Pearson's, it is not carried away by one rare row.
+
+    Bins of a few rows make G larger than χ², so it is divided by their mean part in it. A bin
+    without old rows counts twice: the share beyond a sample's extreme is about exponential, which
+    is χ² on two degrees of freedom.
+    """
+    totals, sizes = old + new, np.array([old.sum(axis=1), new.sum(axis=1)])
+    shares_of_sides = (sizes / sizes.sum(axis=0))[:, :, None]
+    ratio = np.nansum(_part(old, totals, shares_of_sides[0]), axis=1)
+    is_used, smaller = totals > 0, np.broadcast_to(shares_of_sides.min(axis=0), totals.shape)
+    means = np.zeros(totals.shape)
+    means[is_used] = _mean_part(totals[is_used], smaller[is_used])
+    excess = np.fmax(means.sum(axis=1) / is_used.sum(axis=1), 1)
+    df = is_used.sum(axis=1) + (is_used & (old == 0)).sum(axis=1) - 1.0
+    are_both = sizes.min(axis=0) > 0
+    return np.where(are_both, np.maximum(ratio, 0) / excess, 0), np.where(are_both, df, 0)
+
+
+def _part(count: Floats, total: Floats, share: Floats) -> Floats:
+    """Of a bin, in G: so many of its rows are from a sample that has this share of all."""
+    rest = total - count
+    return np.asarray(2 * (rel_entr(count, total * share) + rel_entr(rest, total * (1 - share))))
+
+
+def _mean_part(totals: Floats, share: Floats) -> Floats:
+    """By chance, given the bin's total. For a full bin it is Williams's approximation (1976)."""
+    means: Floats = 1 + (1 / share + 1 / (1 - share) - 1) / (6 * totals)
+    is_sparse = totals * share < _FEW_ROWS
+    whole, own = np.ceil(totals[is_sparse, None]), share[is_sparse, None]
+    counts = np.arange(5.0 * _FEW_ROWS)
+    logs = xlogy(counts, own) + xlog1py(whole - counts, -own)
+    parts = binom(whole, counts) * np.exp(logs) * _part(counts, whole, own)
+    means[is_sparse] = np.where(counts <= whole, parts, 0).sum(axis=1)
+    return means
+
+
+def _rank_statistic(old: Floats, new: Floats) -> Floats:
+    """The square of Wilcoxon's z, with each bin's rows tied."""
+    pooled = _shares(old + new)
+    ranks = np.cumsum(pooled, axis=1) - pooled / 2 - 0.5
+    variance = (pooled * ranks**2).sum(axis=1) * (1 / old.sum(axis=1) + 1 / new.sum(axis=1))
+    shift = ((_shares(new) - _shares(old)) * ranks).sum(axis=1)
+    return np.asarray(np.nan_to_num(shift**2 / variance))

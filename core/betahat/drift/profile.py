@@ -10,9 +10,8 @@ from betahat.data.draws import uniform
 from betahat.data.summaries import stacked, summed, together
 from betahat.design.design import Design
 from betahat.drift.bins import bins_of, input_cuts, level_cuts, number_cuts, padded
-from betahat.drift.contributions import Contributions
 from betahat.drift.counts import PREDICTED, PREDICTION_SUM, ROWS, Counts
-from betahat.drift.meter import Meter, scores_of
+from betahat.drift.meter import Contributions, Meter, scores_of
 from betahat.encoding.encoder import Encoder
 from betahat.encoding.inputs import Inputs
 from betahat.estimation.results import Fit

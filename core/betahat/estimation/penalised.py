@@ -20,9 +20,8 @@ from betahat.estimation.predictors import Predictor
 from betahat.estimation.problems import shaped_glm
 from betahat.estimation.results import AppliedPenalty, Fit, HeldOut, Statistics
 from betahat.estimation.smoothing import refuse_smooths
-from betahat.likelihoods.equivalents import Arguments, Equivalents
 from betahat.likelihoods.losses import GlmLoss, Loss
-from betahat.likelihoods.penalties import Penalisation
+from betahat.likelihoods.penalties import Arguments, Equivalents, Penalisation
 from betahat.notices import Notice
 from betahat.selection.tuning import Path, tune
 from betahat.selection.validation import P, Setting

@@ -13,7 +13,7 @@ from betahat.evaluation.ranking import Amounts
 from betahat.pipeline.scored import Scored
 
 
-class Band(NamedTuple):
+class BandTotals(NamedTuple):
     level: Label | None  # of text. With no `low` either, the band holds the gaps
     low: Label | None
     high: Label | None
@@ -23,7 +23,7 @@ class Band(NamedTuple):
 @dataclass(frozen=True)
 class Along:
     column: str
-    bands: list[Band]
+    bands: list[BandTotals]
 
 
 def places_in(bands: Groups | Bands, frame: Frame) -> Floats:
@@ -51,13 +51,13 @@ async def along(bands: Groups | Bands, positive: int) -> Along:
 
     (totals,), (lows, negated_highs) = await together(summed(sums), least(extremes))
 
-    def band(at: int) -> Band:
+    def band(at: int) -> BandTotals:
         amounts = Amounts(*totals[:, at])
         if isinstance(bands, Groups):
-            return Band(bands.labels[at], None, None, amounts)
+            return BandTotals(bands.labels[at], None, None, amounts)
         if at == count - 1:
-            return Band(None, None, None, amounts)
+            return BandTotals(None, None, None, amounts)
         low, high = bands.spelled(float(lows[at])), bands.spelled(-float(negated_highs[at]))
-        return Band(None, low, high, amounts)
+        return BandTotals(None, low, high, amounts)
 
     return Along(bands.column, [band(at) for at in np.flatnonzero(totals[0]).tolist()])

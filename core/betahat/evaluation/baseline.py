@@ -16,7 +16,7 @@ from betahat.encoding.levels import UNSEEN
 from betahat.errors import DataError, InputError, OptionError, quote, quote_some
 from betahat.estimation.results import Decision
 from betahat.evaluation.labelled import TableScorer
-from betahat.evaluation.losses import ComparisonLoss
+from betahat.evaluation.metrics import ComparisonLoss
 from betahat.inference.coefficients import WaldTable, wald_table
 from betahat.pipeline.scored import Scored
 

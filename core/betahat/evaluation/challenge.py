@@ -9,7 +9,7 @@ from betahat.data.table import Table, loosely
 from betahat.errors import OptionError, quote
 from betahat.evaluation.baseline import UnscoredError
 from betahat.evaluation.evaluate import EvaluateOptions, evaluate
-from betahat.evaluation.losses import ComparisonLoss
+from betahat.evaluation.metrics import ComparisonLoss
 from betahat.pipeline.model import Model
 
 

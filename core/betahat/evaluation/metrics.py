@@ -1,7 +1,8 @@
 """Weighted measures of how well predictions match a target, for each group of the rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -10,12 +11,47 @@ from betahat.data.blocks import Blocks
 from betahat.data.summaries import known, run, summed, together
 from betahat.estimation.results import Decision
 from betahat.evaluation.calibration import calibration
-from betahat.evaluation.losses import deviances, log_losses
 from betahat.evaluation.ranking import ByClass, ByRate, areas
-from betahat.likelihoods.families import Family
+from betahat.likelihoods.families import Family, Gaussian
 from betahat.pipeline.scored import Scored, confusion_of, decide
 
+_SMALLEST_PROBABILITY = np.finfo(float).eps  # as scikit-learn clips it
+
 ByGroup: TypeAlias = dict[str, Floats]  # NaN where a metric is undefined
+
+
+@dataclass(frozen=True)
+class ComparisonLoss:
+    """The one loss by which several models are compared."""
+
+    name: Literal["log_loss", "mean_deviance", "mse"]  # of its mean, among the metrics
+    family: Family
+
+    @classmethod
+    def shared(cls, families: Sequence[Family], *, classifies: bool) -> "ComparisonLoss":
+        """Deviances at different powers or θ are on different scales, so the first sets it."""
+        if classifies:
+            return cls("log_loss", families[0])
+        if {family.name for family in families} == {families[0].name} != {Gaussian.name}:
+            return cls("mean_deviance", families[0])
+        return cls("mse", Gaussian())
+
+    def __call__(self, block: Scored) -> Floats:
+        """Of each row."""
+        if self.name == "log_loss":
+            return _log_losses(block)
+        return _deviances(self.family, block)
+
+
+def _deviances(family: Family, block: Scored) -> Floats:
+    """NaN for a mean that the family does not allow, where the formula may even give a gain."""
+    mu, support = block.predicted, family.support
+    is_allowed = (mu >= support.low) & (mu <= support.high)
+    return np.where(is_allowed, family.deviance(block.y, mu, 1 - mu), np.nan)
+
+
+def _log_losses(block: Scored) -> Floats:
+    return np.asarray(-np.log(np.maximum(block.own_probability, _SMALLEST_PROBABILITY)))
 
 
 def of_group(metrics: ByGroup, group: int = 0) -> dict[str, float]:
@@ -31,7 +67,7 @@ class RegressionMetrics:
 
         def sums(block: Scored) -> tuple[Floats]:
             y, mu = block.y, block.predicted
-            errors = [(y - mu) ** 2, np.abs(y - mu), deviances(family, block)]
+            errors = [(y - mu) ** 2, np.abs(y - mu), _deviances(family, block)]
             return (block.sums([np.ones(len(y)), y, mu, y < 0, *errors], n_groups),)
 
         (totals,) = await summed(sums)
@@ -123,7 +159,7 @@ class ClassificationMetrics:
         is_right = decide(block.predicted, self.decision) == y
         cells = y * n_groups + (0 if block.groups is None else block.groups)
         by_class = np.bincount(cells, block.weights, k * n_groups).astype(np.float64)
-        totals = block.sums([np.ones(len(y)), is_right, log_losses(block), squares], n_groups)
+        totals = block.sums([np.ones(len(y)), is_right, _log_losses(block), squares], n_groups)
         return totals, by_class.reshape(k, n_groups)
 
     async def _of_two_classes(self, n_groups: int, slices: int) -> ByGroup:

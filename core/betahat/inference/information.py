@@ -75,10 +75,10 @@ def _heads_for_an_edge(objective: Objective, point: Point, step: Floats) -> bool
     is_change_in_eta = loss.link == "log" and loss.mean_range[1] == np.inf
     if is_change_in_eta and objective.longest_row * np.linalg.norm(step) <= 0.1:
         return False
-    return moves_a_mean_far(objective, point, step)
+    return _moves_a_mean_far(objective, point, step)
 
 
-def moves_a_mean_far(objective: Objective, point: Point, step: Floats) -> bool:
+def _moves_a_mean_far(objective: Objective, point: Point, step: Floats) -> bool:
     """Whether another scoring step would move one by much of the room that it has left."""
     loss = objective.loss
     assert isinstance(loss, GlmLoss)
@@ -148,7 +148,7 @@ def coded_information(
         if n_near:
             point = plain.at(beta[None])
             step = factor.basis.solve(point.gradient[0]) * design.size.weight
-            is_interior = not moves_a_mean_far(plain, point, step)
+            is_interior = not _moves_a_mean_far(plain, point, step)
     return Information(factor.basis, diverging, is_interior, factor, directions)
 
 

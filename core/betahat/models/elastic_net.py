@@ -15,10 +15,9 @@ from betahat.estimation.results import Fit
 from betahat.estimation.smoothing import refuse_smooths
 from betahat.estimation.unpenalised import with_aliasing
 from betahat.inference.coefficients import Coefficients
-from betahat.likelihoods.equivalents import Arguments, Equivalents
 from betahat.likelihoods.families import Gaussian
 from betahat.likelihoods.losses import GlmLoss
-from betahat.likelihoods.penalties import Penalisation, PenaltyScaling
+from betahat.likelihoods.penalties import Arguments, Equivalents, Penalisation, PenaltyScaling
 from betahat.likelihoods.regions import Shape
 from betahat.selection.validation import Setting
 from betahat.solvers.coordinates import Coordinates

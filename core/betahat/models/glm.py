@@ -35,11 +35,10 @@ from betahat.estimation.smoothing import fit_smooths, has_smooths
 from betahat.estimation.theta import estimate_theta
 from betahat.inference.coefficients import Coefficients
 from betahat.inference.sandwich import Inference
-from betahat.likelihoods.equivalents import Arguments, Equivalents
 from betahat.likelihoods.families import Family, NegativeBinomial, Poisson, PowerFamily, Tweedie
 from betahat.likelihoods.links import LinkName
 from betahat.likelihoods.losses import GlmLoss
-from betahat.likelihoods.penalties import Penalisation, PenaltyScaling
+from betahat.likelihoods.penalties import Arguments, Equivalents, Penalisation, PenaltyScaling
 from betahat.notices import Notice
 from betahat.solvers.newton import Optimum
 

@@ -3,8 +3,9 @@
 Its size does not grow with their number.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from math import prod
 
 import numpy as np
 from scipy.special import expit, logit
@@ -18,12 +19,12 @@ from betahat.data.quantiles import Values, quantiles
 from betahat.data.summaries import highest, listed, summed, together
 from betahat.design.design import Design
 from betahat.drift.profile import Profile
-from betahat.encoding.encoder import Encoder
+from betahat.encoding.encoder import Encoder, Term
+from betahat.encoding.variables import Factor
 from betahat.estimation.predictors import Predictor
 from betahat.estimation.results import Decision
 from betahat.likelihoods.families import Family
 from betahat.pipeline.scored import Scored, confusion_of
-from betahat.pipeline.tallies import Tally
 from betahat.state import stored
 
 _SAMPLE_ROWS = 1_000
@@ -32,6 +33,70 @@ _EXTREME_ROWS = 10  # by each measure
 _SCORE_BINS = 400
 _SCORE_STEP = 0.05  # in log odds, so that a rare class's small probabilities are told apart
 BIN_SCORES = expit((np.arange(_SCORE_BINS) - (_SCORE_BINS - 1) / 2) * _SCORE_STEP)
+
+
+@stored("tally")
+class LevelTotals:
+    """How much of the table lies in each level of a factor, or each cell of several.
+
+    Each array has an axis for each factor, by its levels.
+    """
+
+    parts: tuple[int, ...]
+    n_rows: Ints
+    weight: Floats | None
+    exposure: Floats | None  # a frequency weight repeats a row's; a precision does not add to it
+
+
+def factors_of(encoder: Encoder, term: Term) -> dict[int, Factor]:
+    """By part."""
+    variables = {at: encoder.parts[at].variable for at in term.parts}
+    return {at: own for at, own in variables.items() if isinstance(own, Factor)}
+
+
+async def tallies(encoder: Encoder, *, weighted: bool) -> tuple[LevelTotals, ...]:
+    """Over batches: one for each set of factors that a term has."""
+    factors: dict[int, Factor] = {}
+    shapes: dict[tuple[int, ...], list[int]] = {}
+    for term, span in zip(encoder.terms, encoder.spans, strict=True):
+        # A factor of one level leaves its interactions no columns, however many cells they have.
+        if (own := factors_of(encoder, term)) and (span.start < span.stop or len(term.parts) == 1):
+            factors |= own
+            shapes[tuple(own)] = [len(factor.levels) for factor in own.values()]
+    if not shapes:
+        return ()
+    exposure, readers = encoder.exposure, {at: _reader(own) for at, own in factors.items()}
+
+    def of_batch(batch: Batch) -> tuple[Floats, ...]:
+        amounts: list[Floats | None] = [None, batch.weights] if weighted else [None]
+        if exposure is not None:
+            amounts.append(batch.frequencies * batch.cells[:, exposure])
+        levels = {at: read(batch.cells) for at, read in readers.items()}
+        sums = []
+        for parts, shape in shapes.items():
+            cells = levels[parts[0]]
+            for at, size in zip(parts[1:], shape[1:], strict=True):
+                cells = cells * size + levels[at]
+            sums.append(np.array([np.bincount(cells, own, prod(shape)) for own in amounts], float))
+        return tuple(sums)
+
+    return tuple(
+        LevelTotals(
+            parts,
+            n_rows=sums[0].astype(np.int64).reshape(shape),
+            weight=sums[1].reshape(shape) if weighted else None,
+            exposure=None if exposure is None else sums[-1].reshape(shape),
+        )
+        for (parts, shape), sums in zip(shapes.items(), await summed(of_batch), strict=True)
+    )
+
+
+def _reader(factor: Factor) -> Callable[[Floats], Ints]:
+    """Of training rows' levels. None is unseen, so a code needs no check: that halves the cost."""
+    if not factor.counts_from_zero:
+        return factor
+    operand, ranks = factor.operand, factor.ranks
+    return lambda cells: ranks.take(operand(cells).astype(np.intp))
 
 
 @stored("kept_rows")
@@ -56,7 +121,7 @@ class Record:
     log_smearing: float | None = None  # of a logarithm: see `original_scale`
     smearing_variance: float = 0.0
     term_means: Floats | None = None  # of each term's part of the one linear predictor
-    tallies: tuple[Tally, ...] = ()
+    tallies: tuple[LevelTotals, ...] = ()
     profile: Profile | None = None
 
 

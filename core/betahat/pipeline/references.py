@@ -9,9 +9,8 @@ import numpy as np
 from betahat.data.arrays import Floats, Ints
 from betahat.drift.bins import bins_of, cycles, numeric_factors, padded
 from betahat.drift.comparison import Reference
-from betahat.drift.contributions import Contributions
 from betahat.drift.counts import ROWS, Counts
-from betahat.drift.meter import Meter, scores_of
+from betahat.drift.meter import Contributions, Meter, scores_of
 from betahat.drift.profile import Profile, input_meter, take_out_fillings, with_predictions
 from betahat.estimation.predictors import Explains, shares
 from betahat.estimation.results import Fit

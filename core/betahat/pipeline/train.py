@@ -23,8 +23,14 @@ from betahat.inference.estimability import DETERMINED
 from betahat.pipeline.model import Model
 from betahat.pipeline.original_scale import smearing
 from betahat.pipeline.reasons import term_means
-from betahat.pipeline.record import Record, Scorer, class_counts, residual_quartiles, rows_to_keep
-from betahat.pipeline.tallies import tallies
+from betahat.pipeline.record import (
+    Record,
+    Scorer,
+    class_counts,
+    residual_quartiles,
+    rows_to_keep,
+    tallies,
+)
 from betahat.pipeline.warnings import Totals, exposure_notices, imbalance_notices, total_notices
 from betahat.selection.conformal import Conformal
 from betahat.selection.resampling import make_folds

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from heapq import heapreplace
 from itertools import count
 
 import numpy as np
@@ -11,17 +12,18 @@ from betahat.data.arrays import Bools, Floats, Ints
 from betahat.data.batch import Batch, Batches
 from betahat.data.blocks import Blocks
 from betahat.data.draws import FOLDS, uniform
-from betahat.data.summaries import stacked, summed, total
+from betahat.data.summaries import Summary, stacked, summed, total
 from betahat.design.design import Design
 from betahat.design.roles import Blocking
 from betahat.errors import DataError, quote
-from betahat.selection.blocked_folds import by_group, by_time
 
 DEFAULT_FOLDS, MOST_FOLDS = 10, 1_000
 _PREDICTED_ROWS = 1_024  # at a time, because a kernel makes each row long
 _DEALT_ROWS = 10_000  # of each class; beyond so many, chance keeps the folds even
 _POISSON_1 = pdtr(np.arange(20), 1.0)
 _FEWEST_ROWS = 3
+
+_COPIES_OF_TIMES = 6
 
 
 @dataclass(frozen=True)
@@ -76,9 +78,9 @@ class FoldRule:
             return await self._at_random(design)
         column, is_time = self.blocking
         count, of = await (
-            by_time(design, column, self.count)
+            _by_time(design, column, self.count)
             if is_time
-            else by_group(design, column, self.count, self.seed)
+            else _by_group(design, column, self.count, self.seed)
         )
         if count >= 2:
             return Folds(count, of, is_time)
@@ -193,3 +195,54 @@ def _draws(seeds: tuple[int, ...]) -> Callable[[Batch], Floats]:
         return counts * np.minimum(batch.frequencies, 1)  # a part of an observation stays a part
 
     return draws
+
+
+async def _by_group(
+    design: Design, column: str, most: int, seed: int
+) -> tuple[int, Callable[[Batch], Ints]]:
+    """How many folds there are, and each row's.
+
+    The groups are shuffled, and each goes to the fold that has the fewest rows so far. Those with
+    like classes come in a row, which spreads a rare class over the folds.
+    """
+    size, has_classes = len(design.groups[column]), bool(design.classes)
+
+    def sums(batch: Batch) -> tuple[Ints, Floats]:
+        codes = batch.groups[column]
+        classes = np.bincount(codes, batch.y * has_classes, size).astype(np.float64)
+        return np.bincount(codes, minlength=size), classes
+
+    n_rows, class_sums = await summed(sums)
+    groups = np.flatnonzero(n_rows)
+    strata = np.ceil(class_sums[groups] / n_rows[groups])
+    groups = groups[np.lexsort([uniform(groups, FOLDS, seed), strata])]
+    count, folds = min(most, len(groups)), np.zeros(size, np.int64)
+    loads = [(0, fold) for fold in range(count)]
+    for group, own in zip(groups.tolist(), n_rows[groups].tolist(), strict=True):
+        load, fold = loads[0]
+        folds[group] = fold
+        heapreplace(loads, (load + own, fold))
+    return count, lambda batch: folds[batch.groups[column]]
+
+
+async def _by_time(design: Design, column: str, most: int) -> tuple[int, Callable[[Batch], Ints]]:
+    """Runs of equally many distinct times. The first takes the remainder, and is fold −1."""
+    limits = design.limits
+
+    def merge(a: list[Floats], b: list[Floats]) -> list[Floats]:
+        """The parts wait until they outnumber what is sorted already."""
+        parts = a + b
+        if sum(map(len, parts)) > 2 * len(parts[0]):
+            parts = [np.unique(np.concatenate(parts))]
+            limits.require_memory(
+                _COPIES_OF_TIMES * len(parts[0]),
+                f"Telling apart over {len(parts[0]):,} times in {quote(column)}",
+                "Use coarser ones, such as days.",
+            )
+        return parts
+
+    parts = await Summary(lambda batch: [np.unique(batch.times[column])], merge)
+    times = np.unique(np.concatenate(parts))
+    count = min(most, len(times) - 1)
+    starts = times[len(times) - len(times) // (count + 1) * np.arange(count, 0, -1)]
+    return count, lambda batch: starts.searchsorted(batch.times[column], "right") - 1

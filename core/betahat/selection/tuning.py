@@ -15,7 +15,7 @@ from betahat.likelihoods.losses import Loss
 from betahat.likelihoods.penalties import Tuning
 from betahat.notices import Notice
 from betahat.selection.resampling import DEFAULT_FOLDS, FoldRule, require_rows_to_hold_out
-from betahat.selection.validation import Curve, KFold, LeaveOneOut, P, Setting, Validation
+from betahat.selection.validation import ErrorCurve, KFold, LeaveOneOut, P, Setting, Validation
 from betahat.solvers.penalised import Problem
 from betahat.state import stored
 
@@ -51,7 +51,7 @@ class Search(Generic[P]):
 
     setting: Setting[P]
     values: Floats
-    curve: Curve
+    curve: ErrorCurve
 
     @property
     def best(self) -> int:

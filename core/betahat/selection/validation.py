@@ -53,13 +53,13 @@ class Setting(Generic[P]):
         return [self.penalisation.strength(v, self.l1_ratio, weight, scale) for v in values]
 
 
-class Curve(NamedTuple):
+class ErrorCurve(NamedTuple):
     error: Floats
     std_error: Floats
     is_degenerate: bool = False  # some fold's fit saw only one value of the target
 
     @classmethod
-    def of(cls, errors: Floats, weights: Floats) -> "Curve":
+    def of(cls, errors: Floats, weights: Floats) -> "ErrorCurve":
         """From a row of errors a fold."""
         mean = weights @ errors / weights.sum()
         variance = weights @ (errors - mean) ** 2 / weights.sum()
@@ -73,7 +73,7 @@ class Validation(Protocol):
 
     def build(self, setting: Setting[P]) -> P: ...
 
-    def curve(self, setting: Setting[P], problem: P, values: Floats) -> Curve: ...
+    def curve(self, setting: Setting[P], problem: P, values: Floats) -> ErrorCurve: ...
 
     def held_out(self, setting: Setting[P], value: float) -> Blocks[tuple[Batch, Floats]]:
         """Each row's linear predictor, from the fit that did not see it."""
@@ -86,7 +86,7 @@ class LeaveOneOut:
     def build(self, setting: Setting[P]) -> P:
         return setting.build(self.design)
 
-    def curve(self, setting: Setting[P], problem: P, values: Floats) -> Curve:
+    def curve(self, setting: Setting[P], problem: P, values: Floats) -> ErrorCurve:
         def sums(block: tuple[Batch, Floats]) -> tuple[Floats, Floats]:
             squares = np.square(block[1] / unit)
             return block[0].weights @ squares, block[0].weights @ np.square(squares)
@@ -94,7 +94,7 @@ class LeaveOneOut:
         size, unit = self.design.size, problem.column_moments.deviation[-1] or 1
         mean, square = np.array(total(self._left_out(setting, problem, values), sums)) / size.weight
         std_error = np.sqrt(np.maximum(square - mean**2, 0) / (size.rows - 1))
-        return Curve(np.where(np.isnan(mean), np.inf, mean * unit**2), std_error * unit**2)
+        return ErrorCurve(np.where(np.isnan(mean), np.inf, mean * unit**2), std_error * unit**2)
 
     def held_out(self, setting: Setting[P], value: float) -> Blocks[tuple[Batch, Floats]]:
         residuals = self._left_out(setting, self.build(setting), np.array([value]))
@@ -127,7 +127,7 @@ class KFold:
     def build(self, setting: Setting[P]) -> P:
         return setting.build(self.design)
 
-    def curve(self, setting: Setting[P], problem: P, values: Floats) -> Curve:
+    def curve(self, setting: Setting[P], problem: P, values: Floats) -> ErrorCurve:
         moments = self.moments if setting.build_from_moments else None
         degenerate = []
         problems = self._problems(setting)
@@ -142,7 +142,7 @@ class KFold:
             return self._deviances(fold, trained, solutions)
 
         errors, weights = zip(*progress.each(score, range(self.folds.count)), strict=True)
-        curve = Curve.of(np.array(errors), np.array(weights))
+        curve = ErrorCurve.of(np.array(errors), np.array(weights))
         return curve._replace(is_degenerate=any(degenerate) and not _has_one_target(problem))
 
     def held_out(self, setting: Setting[P], value: float) -> Blocks[tuple[Batch, Floats]]:

@@ -20,7 +20,7 @@ from betahat.estimation.predictors import Explains
 from betahat.explanation.shrinkage import ShrunkTerm, shrunk_terms
 from betahat.inference.coefficients import Coefficients, WaldTable
 from betahat.pipeline.model import Model
-from betahat.pipeline.tallies import factors_of
+from betahat.pipeline.record import factors_of
 from betahat_service.reports.levels import LEVEL_FIELDS, level_fields
 
 Row = dict[str, Any]

@@ -10,7 +10,7 @@ from betahat.data.arrays import Ints
 from betahat.encoding.expressions import Band, Cell
 from betahat.encoding.variables import Factor
 from betahat.pipeline.model import Model
-from betahat.pipeline.tallies import Tally
+from betahat.pipeline.record import LevelTotals
 
 LEVEL_FIELDS = ("level", "label", "n_rows", "weight", "exposure")
 
@@ -50,7 +50,7 @@ def _in_words(band: str) -> str:
     return ", ".join(f"{_WORDS[side]} {edge}" for side, edge in ends if "Inf" not in edge) or "any"
 
 
-def _tally(model: Model, parts: tuple[int, ...]) -> Tally | None:
+def _tally(model: Model, parts: tuple[int, ...]) -> LevelTotals | None:
     for tally in model.record.tallies:
         if tally.parts == parts:
             return tally
@@ -62,4 +62,4 @@ def _tally(model: Model, parts: tuple[int, ...]) -> Tally | None:
         return None
     known, counts = inputs.levels[inputs.names[cell.position]], np.empty_like(factor.ranks)
     counts[factor.ranks] = known.counts[factor.values.astype(np.intp)]
-    return Tally(parts, counts, None, None)
+    return LevelTotals(parts, counts, None, None)

@@ -10,10 +10,9 @@ from betahat.data.arrays import Floats
 from betahat.encoding.levels import spell
 from betahat.encoding.variables import Factor
 from betahat.explanation.curves import CONFORMAL_LEVEL, EffectCurve, EffectCurves
-from betahat.explanation.residuals import Residuals, kept_rows, residuals
-from betahat.explanation.scores import Scores
 from betahat.explanation.shrinkage import ShrunkTerm, shrunk_terms
 from betahat.explanation.sizes import column_steps
+from betahat.explanation.training_rows import Residuals, Scores, kept_rows, residuals
 from betahat.inference.coefficients import WaldTable
 from betahat.notices import Notice
 from betahat.pipeline.model import Model

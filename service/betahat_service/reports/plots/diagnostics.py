@@ -4,8 +4,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from betahat.data.arrays import Floats
-from betahat.explanation.residuals import Influence, Residuals, trend
 from betahat.explanation.sizes import largest
+from betahat.explanation.training_rows import Influence, Residuals, trend
 from betahat.pipeline.model import Model
 from betahat_service.reports.plots.canvas import ACCENT, FAINT, Plot, dots, finish, guide, new_axes
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from betahat.explanation.scores import Scores
+from betahat.explanation.training_rows import Scores
 from betahat_service.reports.plots.canvas import COLOURS, Plot, finish, guide, legend, new_axes
 from betahat_service.reports.spelling import shortened
 
