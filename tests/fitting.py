@@ -11,6 +11,7 @@ from tests.array_table import ArrayTable
 from tests.estimators import estimator
 
 LIMITS = Limits()
+UNCHECKED = {"diagnostics": False, "keep_sample": False}  # for a fit that only gives its numbers
 
 
 def table(columns, block_rows=None):
@@ -39,9 +40,8 @@ def fit(spec, columns, *, block_rows=None, limits=LIMITS, **fields):
 
 def predictions(model, columns, **options):
     """A number a row, or a row of probabilities."""
-    return gather(predict(model, table(columns), PredictOptions(**options)), lambda p: (p.values,))[
-        0
-    ]
+    blocks = predict(model, table(columns), PredictOptions(**options))
+    return gather(blocks, lambda block: (block.values,))[0]
 
 
 def estimates(model):

@@ -7,7 +7,7 @@ from betahat_service.storage.artifacts import Artifact, write_artifact
 from betahat_service.storage.files import LocalFile, checksum
 from tests.contract.cases import EVERY, FORMULA, without
 from tests.contract.outcomes import assert_same_model
-from tests.fitting import fit, predictions
+from tests.fitting import UNCHECKED, fit, predictions
 from tests.server import ok
 
 pytestmark = pytest.mark.parametrize("case", EVERY)
@@ -37,7 +37,7 @@ def test_a_stored_model_predicts_as_the_fresh_one(case, tmp_path):
 
 def test_the_three_shapes_agree(case, client):
     rows, new = (without(table, "city", "flag") for table in (case.rows(), case.new_rows()))
-    expected = predictions(fit(case.spec, rows), new)
+    expected = predictions(fit(case.spec, rows, **UNCHECKED), new)
     for table, new_table in zip(shapes(rows), shapes(new), strict=True):
         model = ok(client.post("/v1/models", json={"model": case.spec, "target": "y"} | table), 201)
         np.testing.assert_allclose(served(client, model, new_table), expected, 1e-5, 1e-6)

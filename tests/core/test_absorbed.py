@@ -7,8 +7,9 @@ from numpy.testing import assert_allclose
 from betahat.data.summaries import collect
 from betahat.errors import DataError, FormulaError, OptionError
 from betahat.pipeline.predict import PredictOptions, predict
+from betahat.solvers.sparse_system import MOST_FACTORED
 from betahat.state import from_state, to_state
-from tests.fitting import fit, predictions, table, warning_codes
+from tests.fitting import UNCHECKED, fit, predictions, table, warning_codes
 
 OLS = {"type": "ols"}
 POISSON = {"type": "glm", "family": "poisson"}
@@ -47,7 +48,6 @@ def assert_as_dummies(absorbed, dummies, columns):
     assert_allclose(predictions(absorbed, columns), predictions(dummies, columns), 1e-6, 1e-9)
 
 
-@pytest.mark.parametrize("by_gradients", [False, True])
 @pytest.mark.parametrize(
     ("spec", "left"),
     [
@@ -71,14 +71,14 @@ def assert_as_dummies(absorbed, dummies, columns):
         ("1", "firm + year", {}),
     ],
 )
-def test_the_fit_is_that_of_dummies(spec, left, terms, factors, fields, by_gradients, monkeypatch):
-    if by_gradients:
-        monkeypatch.setattr("betahat.solvers.sparse_system.MOST_FACTORED", 0)
+def test_the_fit_is_that_of_dummies(spec, left, terms, factors, fields, monkeypatch):
     columns, dummies = panel(), factors.replace("year", "factor(year)")
-    absorbed = fit(spec, columns, formula=f"{left} ~ {terms} | {factors}", **fields)
-    plain = fit(spec, columns, formula=f"{left} ~ {terms} + {dummies}", **fields)
-    assert_as_dummies(absorbed, plain, columns)
-    assert not absorbed.fit.residuals_checked
+    plain = fit(spec, columns, formula=f"{left} ~ {terms} + {dummies}", **fields, **UNCHECKED)
+    for most_factored in (MOST_FACTORED, 0):  # the latter leaves it to conjugate gradients
+        monkeypatch.setattr("betahat.solvers.sparse_system.MOST_FACTORED", most_factored)
+        absorbed = fit(spec, columns, formula=f"{left} ~ {terms} | {factors}", **fields)
+        assert_as_dummies(absorbed, plain, columns)
+        assert not absorbed.fit.residuals_checked
 
 
 def test_within_r_squared_is_the_share_of_what_the_factors_leave():

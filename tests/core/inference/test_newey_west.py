@@ -9,7 +9,7 @@ from betahat.errors import InputError
 from betahat.inference.newey_west import default_lags
 from tests.coded import with_codes
 from tests.designing import refusal
-from tests.fitting import fit, warning_codes
+from tests.fitting import UNCHECKED, fit, warning_codes
 from tests.simulated import FORMULA, covariance, design, draw, draw_classes, glm, std_errors
 
 HAC = {"type": "ols", "covariance": "hac"}
@@ -26,7 +26,8 @@ def shuffled(table):
 @pytest.mark.parametrize("lags", [0, 1, 7, 149])
 def test_least_squares_whatever_the_blocks(lags, block_rows):
     table = draw()
-    model = fit(HAC | {"lags": lags}, table, formula=FORMULA, weights="w", block_rows=block_rows)
+    options = {"formula": FORMULA, "weights": "w", "block_rows": block_rows} | UNCHECKED
+    model = fit(HAC | {"lags": lags}, table, **options)
     oracle = sm.WLS(table["y"], design(table), table["w"]).fit(
         cov_type="HAC", cov_kwds={"maxlags": lags, "use_correction": True}
     )
@@ -65,7 +66,7 @@ def test_rows_in_any_order_follow_their_times(spec, codes, memory):
     expected = covariance(fit(spec, table, formula=FORMULA))
     backwards = {name: column[::-1] for name, column in table.items()}
     halves = {name: np.roll(column, 60) for name, column in table.items()}
-    options = {"formula": FORMULA, "block_rows": 20, "limits": Limits(memory)}
+    options = {"formula": FORMULA, "block_rows": 20, "limits": Limits(memory)} | UNCHECKED
     for rows in (table, backwards, halves, shuffled(table)):
         with with_codes(codes):
             model = fit(spec | {"time_column": "t"}, rows, **options)

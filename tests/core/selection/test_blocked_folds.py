@@ -15,7 +15,7 @@ from tests.coded import with_codes
 from tests.core.analyses.analysing import contestants
 from tests.core.selection.test_tuning import GRID, class_deviance, squared, subset
 from tests.designing import refusal
-from tests.fitting import LIMITS, fit, named, predictions, table
+from tests.fitting import LIMITS, UNCHECKED, fit, named, predictions, table
 from tests.problems import classification, regression, weights
 
 BY_TIME, BY_GROUP = Blocking("t", is_time=True), Blocking("g", is_time=False)
@@ -93,7 +93,7 @@ def test_tuning_has_the_errors_of_whole_fits_to_what_each_fold_may_see(spec, pro
     errors, sizes = [], []
     for seen, held in splits:
         train, test = subset(columns, seen), subset(columns, held)
-        models = [fit(spec | {"penalty": value}, train, weights="w") for value in GRID]
+        models = [fit(spec | {"penalty": at}, train, weights="w", **UNCHECKED) for at in GRID]
         losses = [loss(test["y"], predictions(model, test)) for model in models]
         errors.append(np.average(losses, axis=1, weights=test["w"]))
         sizes.append(test["w"].sum())

@@ -4,7 +4,7 @@ import pytest
 from betahat.data.summaries import gather
 from betahat.errors import OptionError, UnavailableError
 from betahat.pipeline.predict import PredictOptions, predict
-from tests.fitting import fit, named, predictions, table
+from tests.fitting import UNCHECKED, fit, named, predictions, table
 from tests.problems import regression
 
 
@@ -27,7 +27,7 @@ def test_90_percent_intervals_cover_88_to_93_percent_under_skewed_noise(spec):
     for _ in range(15):
         x = rng.normal(size=(800, 3))
         y = x @ [1, -2, 0] + rng.lognormal(size=800)
-        model = fit(spec, named(x[:300], y=y[:300]), conformal=True)
+        model = fit(spec, named(x[:300], y=y[:300]), conformal=True, **UNCHECKED)
         lower, upper = bounds(model, named(x[300:]))
         covered.append(np.mean((lower <= y[300:]) & (y[300:] <= upper)))
     assert 0.88 <= np.mean(covered) <= 0.93

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from betahat.errors import DataError
-from tests.fitting import estimates, fit, named, predictions, warning_codes
+from tests.fitting import UNCHECKED, estimates, fit, named, predictions, warning_codes
 from tests.problems import classification, regression, weights
 
 GRID = [0.5, 0.05, 0.005]
@@ -17,7 +17,7 @@ def by_refitting(spec, columns, folds, loss):
     errors, sizes = [], []
     for fold in np.unique(folds):
         train, test = subset(columns, folds != fold), subset(columns, folds == fold)
-        models = [fit(spec | {"penalty": value}, train, weights="w") for value in GRID]
+        models = [fit(spec | {"penalty": at}, train, weights="w", **UNCHECKED) for at in GRID]
         losses = [loss(test["y"], predictions(model, test)) for model in models]
         errors.append(np.average(losses, axis=1, weights=test["w"]))
         sizes.append(test["w"].sum())

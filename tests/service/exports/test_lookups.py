@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from betahat.errors import LimitError
-from tests.fitting import fit
+from tests.fitting import UNCHECKED, fit
 from tests.service.exports.agreement import TEXTS, assert_agrees, exported, scored, with_gaps
 from tests.service.exports.databases import connect
 
@@ -46,7 +46,7 @@ def rows(n, seed, n_levels=LEVELS):
 @pytest.mark.parametrize("missing", ["drop", "impute"])
 @pytest.mark.usefixtures("_either_length")
 def test_lookups_agree_with_predict(database, spec, terms, missing):
-    model = fit(spec, rows(700, 0), formula=f"y ~ {terms}", missing=missing)
+    model = fit(spec, rows(700, 0), formula=f"y ~ {terms}", missing=missing, **UNCHECKED)
     query = exported(model, database.dialect)
     assert "LEFT JOIN lookup_1 " in query
     assert "WHEN 'Z" not in query
