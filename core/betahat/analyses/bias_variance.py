@@ -53,9 +53,9 @@ class _Running:
         if not self.means.size:  # only a fit shows how many members there are
             self.means, self.squares = np.zeros((2, len(self.counts), *values.shape[1:]))
         self.counts[at] += 1
-        surprise = values - self.means[at]
-        self.means[at] += surprise / self.counts[at, None, None]
-        self.squares[at] += surprise * (values - self.means[at])
+        gap = values - self.means[at]
+        self.means[at] += gap / self.counts[at, None, None]
+        self.squares[at] += gap * (values - self.means[at])
 
 
 @np.errstate(all="ignore")

@@ -115,8 +115,8 @@ class CodedMatrix:
         squares = self.codes.column_squares(weights)
         if self.standard is not None:
             (centre, scale), sums = self.standard, self.codes.transposed_times(weights)
-            spread = squares - centre * (2 * sums - centre * sums[0])
-            squares = np.where(spread > _ROUNDING * squares, spread, 0) / scale**2
+            scatter = squares - centre * (2 * sums - centre * sums[0])
+            squares = np.where(scatter > _ROUNDING * squares, scatter, 0) / scale**2
         squares[self.places] = np.einsum("ij,ij,i->j", self.numbers, self.numbers, weights)
         return squares
 

@@ -95,9 +95,9 @@ def _collinearity(design: Design, r_factor: Factorisation) -> Iterator[Notice]:
     if not (r_factor.variance_inflation() > _INFLATED).any():
         return
     if isinstance(r_factor, BlockFactor):
-        inflation = _by_blocks(design, r_factor)
+        inflation = _by_block_factor(design, r_factor)
     else:
-        inflation = _by_triangle(design, r_factor)
+        inflation = _by_r_factor(design, r_factor)
     if names := sorted(
         (n for n in inflation if inflation[n] > _INFLATED), key=inflation.__getitem__
     ):
@@ -132,7 +132,7 @@ def _implied_intercept(design: Design) -> slice | None:
     return None
 
 
-def _by_triangle(design: Design, r_factor: RFactor) -> dict[str, float]:
+def _by_r_factor(design: Design, r_factor: RFactor) -> dict[str, float]:
     if not r_factor.kept[0] and (levels := _implied_intercept(design)):
         columns = r_factor.padded(r_factor.upper.T)
         columns[0] = columns[levels].sum(axis=0)
@@ -154,7 +154,7 @@ def _by_triangle(design: Design, r_factor: RFactor) -> dict[str, float]:
     return inflation
 
 
-def _by_blocks(design: Design, factor: BlockFactor) -> dict[str, float]:
+def _by_block_factor(design: Design, factor: BlockFactor) -> dict[str, float]:
     """The long factor's diagonal cancels, which leaves determinants of the other columns alone."""
     kept, gram = factor.kept.copy(), factor.moments.gram
     if not kept[0] and (levels := _implied_intercept(design)):

@@ -184,7 +184,7 @@ async def _extremes(model: WorkingModel) -> Extremes:
         [
             best_rows(lambda rows: (_influence(model, rows), rows.batch), _LISTED_ROWS),
             best_rows(lambda rows: (rows.leverage, rows.batch), _LISTED_ROWS),
-            best_rows(lambda rows: (model.surprise(rows), rows.batch), _LISTED_ROWS),
+            best_rows(lambda rows: (model.outlier_score(rows), rows.batch), _LISTED_ROWS),
         ]
     )
     return Extremes(*map(model.rows, found))

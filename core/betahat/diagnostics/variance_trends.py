@@ -99,9 +99,9 @@ async def _breusch_pagan(
     variations = own.diagonal()[1:] - own[0, 1:] ** 2 / n
     regression = _Regression(None if is_orthonormal else gram, with_q[:, 0], cross, n)
     df, explained, slopes = (
-        regression.by_blocks(working)
+        regression.by_block_factor(working)
         if isinstance(working, BlockFactor)
-        else regression.by_triangle(working)
+        else regression.by_r_factor(working)
     )
     if not df or not variations[0] > 1e-12 * n:
         return BreuschPagan(Test(), 0, np.zeros(len(working.kept))), Test()
@@ -122,7 +122,7 @@ class _Regression(NamedTuple):
     cross: Floats
     n: float
 
-    def by_triangle(self, working: RFactor) -> tuple[int, Floats, Floats]:
+    def by_r_factor(self, working: RFactor) -> tuple[int, Floats, Floats]:
         gram = np.eye(working.rank) if self.gram is None else self.gram
         scatter = gram - np.outer(self.sums, self.sums / self.n)
         lengths = np.sqrt(gram.diagonal())[:, None]
@@ -134,7 +134,7 @@ class _Regression(NamedTuple):
         products = cross[:, 0] @ upper / np.sqrt(values @ upper**2)
         return len(values), (1 / values) @ cross**2, working.padded(products)
 
-    def by_blocks(self, working: BlockFactor) -> tuple[int, Floats, Floats]:
+    def by_block_factor(self, working: BlockFactor) -> tuple[int, Floats, Floats]:
         solved = both = np.column_stack([self.sums, self.cross])
         if self.gram is not None:
             solved = solve_bordered(working.basis.of_formed.around(self.gram), both)
@@ -143,10 +143,10 @@ class _Regression(NamedTuple):
         explained = products.diagonal()[1:]
         if lacks_constant := outside > _VARIES * self.n:
             explained = explained + products[0, 1:] ** 2 / outside
-        # The spreads are under the fit's weights, which is near enough to name a column.
-        spreads = working.deviations() * np.sqrt(self.n)
+        # The lengths are under the fit's weights, which is near enough to name a column.
+        lengths = working.deviations() * np.sqrt(self.n)
         with_columns = working.products(working.basis @ self.cross[:, 0])
-        return working.rank - 1 + lacks_constant, explained, with_columns / spreads * working.kept
+        return working.rank - 1 + lacks_constant, explained, with_columns / lengths * working.kept
 
 
 async def _square_trends(powers: TrialPowers, mean_square: float) -> list[SquareTrend]:

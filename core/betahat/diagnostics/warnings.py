@@ -46,7 +46,7 @@ async def residual_notices(
     can mimic, so it leads. Outliers count as a cause only if the errors look right without them.
     """
     model, rows = found.model, found.extremes.by_studentized_residual
-    sizes = model.surprise(rows)
+    sizes = model.outlier_score(rows)
     odd = _count_outliers(found, sizes)
     worst = slice(max(odd, 1))
     residuals = rows.pearson[worst] / np.sqrt(model.dispersion)
@@ -74,9 +74,9 @@ async def residual_notices(
 
 
 def _high_leverage(found: ResidualDiagnostics, *, penalised: bool) -> Iterator[Notice]:
-    design, root, remote = found.design, found.model.root, found.extremes.by_leverage
-    batch, bound = remote.batch, max(0.5, 3 * found.model.rank / design.size.observations)
-    if not (high := remote.leverage > bound).any():
+    design, root, rows = found.design, found.model.root, found.extremes.by_leverage
+    batch, bound = rows.batch, max(0.5, 3 * found.model.rank / design.size.observations)
+    if not (high := rows.leverage > bound).any():
         return
     # A GLM's own leverage also grows with the row's fitted mean.
     x = batch.x if found.free is None else found.free.narrowing(batch).x
@@ -85,7 +85,7 @@ def _high_leverage(found: ResidualDiagnostics, *, penalised: bool) -> Iterator[N
         return
     first = high.argmax()
     # How much each coefficient depends on the row, in units of its standard error.
-    pull = np.nan_to_num(np.abs(root @ remote.q.dense()[first]) / root_row_norms(root))[1:]
+    pull = np.nan_to_num(np.abs(root @ rows.q.dense()[first]) / root_row_norms(root))[1:]
     columns = design.encoder.inputs_of([int(pull.argmax())]) if pull.any() else ()
     advice = (
         f"far from the others in {quote_some(columns) or 'weight'}. Check those values, and fit "
@@ -98,7 +98,7 @@ def _high_leverage(found: ResidualDiagnostics, *, penalised: bool) -> Iterator[N
         advice = f"in a rare level of {quote_some(columns)}. Merge rare levels, or {shrink}"
     message = (
         f"The fit rests on {_rows(batch.rows[high])} (leverage up to "
-        f"{remote.leverage[first]:.2f}), {advice}."
+        f"{rows.leverage[first]:.2f}), {advice}."
     )
     yield Notice("high_leverage", message, columns)
 

@@ -51,9 +51,10 @@ def best_within(
                 _in_basis(design, basis), Region(lower, upper, region.chains), family, link
             )
         best = basis @ found.coefficients[0]
-        if (reach := region.reach(np.where(binds, best, beta), (best - beta) * ~binds)) >= 1:
+        longest = region.longest_step(np.where(binds, best, beta), (best - beta) * ~binds)
+        if longest >= 1:
             return Solution(region.nearest(best)[None], found.converged)
-        beta = region.along(beta, best - beta, reach)
+        beta = region.along(beta, best - beta, longest)
     return Solution(beta[None], converged=False)
 
 

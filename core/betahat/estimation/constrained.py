@@ -76,12 +76,13 @@ def _fit_on_face(
         left = FaceModel.of(design, region.face(beta), beta)
         found = fit(left.design)
         step = left.coefficients(linear_part(found.predictor).coefficients) - beta
-        if not np.isfinite(step).all() or (reach := region.reach(beta, step)) > 1:
+        if not np.isfinite(step).all() or (longest := region.longest_step(beta, step)) > 1:
             return left, found
         within = region.holding(left.face.held, beta)
-        beta = within.along(beta, step, reach)
+        beta = within.along(beta, step, longest)
         while region.face(beta).equals(left.face):  # rounding left it just short
-            beta = within.along(beta, step, reach := max(2 * reach, 1e-16))
+            longest = max(2 * longest, 1e-16)
+            beta = within.along(beta, step, longest)
 
 
 def rows_on_face(face: Face, values: Floats) -> Callable[[Batch], Batch]:

@@ -81,12 +81,12 @@ def maximum_likelihood(
     design: Design, loss: Loss, inference: Inference, check: Awaitable[Any] | None = None
 ) -> Estimate:
     with progress.stage(0, 0.2, passes=1):
-        problem = posed(design, loss, inference, check)
+        problem = build_problem(design, loss, inference, check)
     with progress.stage(0.2, 1):
         return infer(problem, problem.maximise(), inference)
 
 
-def posed(
+def build_problem(
     design: Design, loss: Loss, inference: Inference, check: Awaitable[Any] | None
 ) -> Likelihood | AbsorbedLikelihood:
     if design.encoder.n_absorbed:

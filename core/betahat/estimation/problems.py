@@ -1,4 +1,4 @@
-"""Poses a design for a solver, in the way that suits how it is stored: as numbers or as codes."""
+"""Builds a solver's problem, in the way that suits how the design is stored: numbers or codes."""
 
 import numpy as np
 

@@ -59,7 +59,7 @@ def fit_smooths(
     _require_residuals(design, free, loss)
     movable = without_columns(free.design, free.factor, free.held)
     columns = MixedColumns.of(design, free.narrowing, movable, free.coefficients)
-    laplace = _posed(design, free, columns)
+    laplace = _build_problem(design, free, columns)
     notices: list[Notice] = []
     try:
         with progress.stage(0.2, 0.95):
@@ -78,7 +78,7 @@ def fit_smooths(
     return posterior.fit(inference, notices, theta_is_estimated=family is None)
 
 
-def _posed(design: Design, free: FreeFit, columns: MixedColumns) -> Laplace:
+def _build_problem(design: Design, free: FreeFit, columns: MixedColumns) -> Laplace:
     shrunk, others = design.encoder.shrunk, columns.width - columns.n_own
     design.limits.require_memory(
         8 * others * columns.width + 3 * len(shrunk) * columns.width,

@@ -134,8 +134,8 @@ def _counted_beside(design: Design, absorption: Absorption, clusters: Sequence[s
         return absorption.rank
 
     nested = design.ask(all_together(_nested(absorption, column) for column in clusters))
-    spread = compress(absorption.factors, ~np.any(nested, axis=0))
-    return 1 + sum(int(np.count_nonzero(absorption.weights[own])) - 1 for own in spread)
+    unnested = compress(absorption.factors, ~np.any(nested, axis=0))
+    return 1 + sum(int(np.count_nonzero(absorption.weights[own])) - 1 for own in unnested)
 
 
 async def _nested(absorption: Absorption, column: str) -> list[bool]:

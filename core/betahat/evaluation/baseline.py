@@ -176,9 +176,9 @@ async def difference(
 
     def by_row(block: Paired) -> tuple[float, float]:
         weights, (own, other) = block.baseline.weights, block.losses
-        copies = weights if weights_are_frequencies else np.ones(len(weights))
-        squares = (weights / copies / weight * (own - other - means[2])) ** 2
-        return copies @ squares, copies @ squares**2
+        frequencies = weights if weights_are_frequencies else np.ones(len(weights))
+        squares = (weights / frequencies / weight * (own - other - means[2])) ** 2
+        return frequencies @ squares, frequencies @ squares**2
 
     def by_cluster(block: Paired) -> tuple[Floats, Ints]:
         assert block.clusters is not None

@@ -78,11 +78,11 @@ class RegressionMetrics:
             deviations = block.y - mean[0 if block.groups is None else block.groups]
             return (block.sums([deviations**2], n_groups)[0],)
 
-        ((spread,), (area, _)) = await together(
+        ((scatter,), (area, _)) = await together(
             summed(squares),
             known((mean, mean)) if negative.all() else areas(ByRate(), n_groups, slices),
         )
-        variance = spread / weight
+        variance = scatter / weight
         return {
             "mse": mse,
             "rmse": np.sqrt(mse),

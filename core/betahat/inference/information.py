@@ -62,8 +62,8 @@ class Information:
         at_an_end = diverging.any() or optimum.at_boundary
         is_interior = not (at_an_end or _heads_for_an_edge(objective, point, step))
         root = to_coefficients @ inverse / np.sqrt(objective.size.weight)
-        has_triangle = is_interior and objective.loss.outputs == 1
-        working = replace(prior, upper=upper @ prior.upper) if has_triangle else None
+        has_r_factor = is_interior and objective.loss.outputs == 1
+        working = replace(prior, upper=upper @ prior.upper) if has_r_factor else None
         return cls(root, diverging, is_interior, working, directions)
 
 

@@ -86,7 +86,7 @@ class WorkingModel:
         scale = self._scale_without(rows, rows.deviance, self.deviance)
         return self.deletion_residual(rows) / scale
 
-    def surprise(self, rows: WorkingRows) -> Floats:
+    def outlier_score(self, rows: WorkingRows) -> Floats:
         """The studentized residual's size, on a scale that does not make ordinary rows look odd."""
         family, scale = self.loss.family, self._scale_without(rows, rows.deviance, self.deviance)
         if not family.estimates_dispersion:

@@ -90,7 +90,7 @@ class Region:
             leaders[chain] = np.where(held[chain], chain, np.minimum.reduceat(chain, starts)[runs])
         return Face(held, leaders)
 
-    def reach(self, beta: Floats, step: Floats) -> float:
+    def longest_step(self, beta: Floats, step: Floats) -> float:
         """How many times the step β can take and stay inside."""
         below, above = self.links
         gaps = np.concatenate([beta - self.lower, self.upper - beta, beta[above] - beta[below]])

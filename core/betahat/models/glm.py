@@ -16,9 +16,9 @@ from betahat.estimation.firth import admit_firth, firth_estimate
 from betahat.estimation.likelihood import (
     Estimate,
     admit_unpenalised,
+    build_problem,
     infer,
     maximum_likelihood,
-    posed,
 )
 from betahat.estimation.penalised import (
     AnyGlm,
@@ -111,7 +111,7 @@ class Glm:
     def _with_theta(
         self, design: Design, check: Awaitable[Any] | None
     ) -> tuple[Family, Estimate, list[Notice]]:
-        problem = posed(design, GlmLoss(Poisson(), self.link), self.inference, check)
+        problem = build_problem(design, GlmLoss(Poisson(), self.link), self.inference, check)
 
         def maximise(family: NegativeBinomial, last: Optimum | None) -> tuple[Optimum, Floats]:
             start = None if last is None else last.point.theta

@@ -1,6 +1,8 @@
 """The rank and the orthonormal basis of a design that keeps its codes, as `RFactor` has of others.
 
-The columns are taken in three stages, from the cheapest to the most delicate.
+The columns are taken in three stages, from the cheapest to the most delicate. Each factors what the
+earlier ones leave of the Gram matrix, its Schur complement G₂₂ − G₂₁·G₁₁⁻¹·G₁₂ (Golub and Van Loan,
+Matrix Computations, chapter 4).
 
 1. The longest factor, whose Gram matrix is diagonal.
 2. The other coded columns, by pivoted Cholesky on what the first leaves of their Gram matrix. That

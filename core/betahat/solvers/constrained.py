@@ -92,7 +92,7 @@ class _Quadratic:
             return beta, True
         slopes = self._bend(beta) - self.linear + self.penalty.l1 * np.sign(beta)
         step = -(face.spanning @ self._solve(face, slopes @ face.spanning))
-        if not np.isfinite(step).all() or (reach := around.reach(beta, step)) > 1:
+        if not np.isfinite(step).all() or (longest := around.longest_step(beta, step)) > 1:
             return around.nearest(beta + step), True
 
         def change(moved: Floats) -> float:
@@ -100,7 +100,7 @@ class _Quadratic:
             return float(np.nan_to_num(shift @ (slopes + self._bend(shift) / 2), nan=np.inf))
 
         # Going to the first constraint always descends. Going further often meets many at once.
-        around, lengths = around.holding(face.held, beta), np.geomspace(reach, 1, _LENGTHS)
+        around, lengths = around.holding(face.held, beta), np.geomspace(longest, 1, _LENGTHS)
         return min((around.along(beta, step, length) for length in lengths), key=change), False
 
     def _solve(self, face: Face, right: Floats) -> Floats:

@@ -3,7 +3,8 @@
 Each round finds the penalised optimum θ at the present strengths, and the quadratic there. The
 quadratic's own restricted likelihood has the true one's value and gradient, and `strengths` takes
 it to its maximum without a pass. If the true one gains there too, that is the next round. So this
-ends where mgcv's outer iteration does, in about as few passes as its performance iteration.
+ends where mgcv's outer iteration does (Wood, 2011), in about as few passes as its performance
+iteration.
 """
 
 from contextlib import suppress

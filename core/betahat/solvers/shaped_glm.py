@@ -1,4 +1,9 @@
-"""Any loss under a shaped penalty, by Newton's method within its region."""
+"""Any loss under a shaped penalty, by Newton's method within its region.
+
+It minimises f(θ) + l1·Σ v·r·|θ| + (l2/2)·Σ v·(r·θ)², for penalty factors v and the rates r of its
+`Coordinates`. Each step is a proximal Newton step (Lee, Sun and Saunders, 2014), which
+`constrained` finds. A path begins at the fit of the free terms, whose v is 0.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

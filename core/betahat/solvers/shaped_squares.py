@@ -1,4 +1,9 @@
-"""Least squares under a shaped penalty, from the moments, the rows or the codes."""
+"""Least squares under a shaped penalty, from the moments, the rows or the codes.
+
+It minimises ½·θᵀGθ − cᵀθ + l1·Σ v·r·|θ| + (l2/2)·Σ v·(r·θ)² within the region, for G and c as in
+`elastic_net`, and the rates r of its `Coordinates`. The v are glmnet's penalty factors (Friedman,
+Hastie and Tibshirani, 2010). A path begins at the fit of the free terms, whose v is 0.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace

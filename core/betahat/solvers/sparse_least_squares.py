@@ -1,7 +1,8 @@
 """Ridge, lasso and elastic net on many levels, from the sparse moments of their codes.
 
-The columns are neither centred nor scaled, which would fill in their zeros. The intercept does the
-first, and the penalty of each is put in its own units.
+The columns are neither centred nor scaled, which would fill in their zeros (Friedman, Hastie and
+Tibshirani, 2010). The intercept does the first, and each penalty is put in its column's units u. So
+it minimises ½·βᵀGβ − cᵀβ + l1·Σ u·|β| + (l2/2)·Σ (u·β)², for G = XᵀWX/Σw and c = XᵀWy/Σw.
 """
 
 from collections.abc import Sequence

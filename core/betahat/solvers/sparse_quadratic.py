@@ -60,12 +60,12 @@ class SparseQuadratic:
         self, beta: Floats, direction: Floats, signs: Floats, slopes: Floats, penalty: Penalty
     ) -> tuple[Floats, bool]:
         """A change that lowers the objective, and whether it is the whole of `direction`."""
-        reach = np.where(direction * signs < 0, -beta / direction, np.inf)
-        if (first := reach.min()) >= 1:
+        to_zero = np.where(direction * signs < 0, -beta / direction, np.inf)
+        if (first := to_zero.min()) >= 1:
             return direction, True
 
         def change_at(length: float) -> Floats:
-            return np.where(reach <= length, -beta, length * direction)
+            return np.where(to_zero <= length, -beta, length * direction)
 
         def gain(change: Floats) -> float:
             bend = (self.gram @ change + penalty.l2 * change) / 2
