@@ -8,6 +8,7 @@ from scipy.special import expit
 
 from betahat.data.limits import Limits
 from betahat.estimation.predictors import Linear, LogOdds, Softmax
+from betahat.evaluation.evaluate import EvaluateOptions, evaluate
 from betahat.explanation.average_effects import EffectOptions, average_effects
 from betahat.inference.covariance import Covariance
 from tests.designing import refusal
@@ -272,6 +273,68 @@ def test_a_separated_level_costs_only_its_own_effect_its_error():
     assert ordinary.figures == pytest.approx(
         only(without, ROWS | {"g": ["a"] * 300}, inputs=["g"]).figures, rel=1e-5
     )
+
+
+@pytest.mark.parametrize("between", [{}, {"u": [1.5, 2.5]}])
+@pytest.mark.parametrize(("spec", "left"), [(POISSON, "count"), (LOGISTIC, "sold")])
+def test_an_effect_within_a_separated_level_has_no_test(spec, left, between):
+    columns = ROWS | {left: ROWS[left] * (ROWS["g"] != "c")}
+    model, options = fit(spec, columns, formula=f"{left} ~ u + g"), {"between": between}
+    a, b, c = effects(model, inputs=["u"], by="g", **options).effects
+    assert [a.flags, b.flags, c.flags] == [[], [], ["separated"]]
+    assert abs(c.figures[0]) < 1e-9
+    assert np.isnan(c.figures[1:]).all()
+    on_link = effects(model, inputs=["u"], by="g", scale="link", **options).effects
+    assert on_link[2].figures == pytest.approx(on_link[0].figures)
+
+
+def test_a_row_whose_mean_runs_to_infinity_leaves_an_effect_no_test():
+    dose = np.maximum(ROWS["v"] - 1, 0)
+    columns = ROWS | {"dose": dose, "count": ROWS["count"] * (dose == 0)}
+    model = fit(POISSON, columns, formula="count ~ u + dose")
+    assert only(model, columns, inputs=["u"]).flags == []
+    beyond = columns | {"dose": np.append(dose[1:], -0.01)}
+    assert only(model, beyond, inputs=["u"]).flags == ["separated"]
+
+
+def test_a_class_that_a_level_lacks_costs_the_other_classes_nothing():
+    columns = ROWS | {"grade": np.where(ROWS["g"] == "c", ROWS["grade"] % 2, ROWS["grade"])}
+    model = fit(LOGISTIC, columns, formula="grade ~ u + g")
+    found = effects(model, inputs=["u"], by="g").effects
+    assert [(own.group, own.class_label) for own in found if own.flags] == [("c", 2)]
+    assert [own.flags for own in found if np.isnan(own.figures[1])] == [["separated"]]
+
+
+@pytest.mark.parametrize("scale", ["response", "link"])
+def test_an_effect_that_a_bound_decides_has_no_test(scale):
+    bounds = [{"term": "t", "upper": 0.1}, {"term": "g", "lower": 0.25}]
+    model = fit(POISSON | {"bounds": bounds}, ROWS, formula="count ~ u + t + g")
+    assert model.fit.coefficients.covariance.held.tolist() == [False, False, True, False, True]
+    found = effects(model, inputs=["u", "t", "g"], scale=scale).effects
+    assert [own.flags for own in found] == [[], ["no_interval"], [], ["no_interval"]]
+    assert np.isnan([own.figures[3] for own in found]).tolist() == [False, True, False, True]
+    assert all(own.figures[0] > 0 for own in found)
+    assert only(model, between={"t": [1, 1.5]}, scale=scale).flags == ["no_interval"]
+
+
+def test_a_bound_decides_an_effect_only_where_no_free_term_adds_to_it():
+    spec = POISSON | {"bounds": [{"term": "t", "upper": 0.1}]}
+    found = effects(fit(spec, ROWS, formula="count ~ t * h"), inputs=["t"], by="h").effects
+    assert [own.flags for own in found] == [["no_interval"], []]
+
+
+@pytest.mark.parametrize(
+    ("cells", "words"),
+    [
+        ({"t": [None] * 300}, '"t" has no value in 300 of 300'),
+        ({"w": [0] * 300}, 'Every weight in "w" is 0'),
+        ({"w": [None] * 300}, '"w". Send'),
+    ],
+)
+def test_a_table_without_a_usable_row_is_told_why(cells, words):
+    model = fit(POISSON, ROWS, formula="count ~ u", exposure="t", weights="w")
+    assert words in refusal(effects, model, ROWS | cells)
+    assert words in refusal(evaluate, model, table(ROWS | cells), EvaluateOptions(), LIMITS)
 
 
 def test_absorbed_factors_leave_errors_only_where_their_levels_cancel():

@@ -15,13 +15,18 @@ from betahat.data.blocks import Blocks
 from betahat.data.limits import Limits
 from betahat.data.summaries import all_together, known, run, summed, through, total
 from betahat.data.table import Label, Table
-from betahat.encoding.screening import Policy
-from betahat.errors import DataError, OptionError, UndefinedError, quote_some
+from betahat.encoding.screening import FLAG_CODES, Policy
+from betahat.errors import DataError, OptionError, UndefinedError
 from betahat.estimation.results import Decision
 from betahat.evaluation.along import Along, along
 from betahat.evaluation.baseline import Baseline, Difference, UnscoredError, difference
 from betahat.evaluation.groups import Groups, in_bands
-from betahat.evaluation.labelled import TableScorer, check_exposures, policies_as_fitted
+from betahat.evaluation.labelled import (
+    TableScorer,
+    check_exposures,
+    no_usable_rows,
+    policies_as_fitted,
+)
 from betahat.evaluation.metrics import (
     ByGroup,
     ClassificationMetrics,
@@ -32,6 +37,7 @@ from betahat.evaluation.metrics import (
 )
 from betahat.evaluation.ranking import Bins, ByClass, ByRate, Gains, equal_bins, gains
 from betahat.evaluation.scored_blocks import ScoredBlock, row_counts, scored_blocks
+from betahat.inference.estimability import CAUSES
 from betahat.pipeline.model import Model
 from betahat.pipeline.original_scale import OriginalScale
 from betahat.pipeline.predict import decision_at, weights_column
@@ -112,7 +118,8 @@ def evaluate(model: Model, table: Table, options: EvaluateOptions, limits: Limit
         except UndefinedError:
             check_exposures(model, table)
             raise
-        _require_rows(own, n_rows, flags)
+        if not n_rows:
+            raise _no_rows(own, n_sent, flags, weights)
         n_sorts = 1 + sum(map(bool, (groups, baseline, options.bins, options.curves)))
         slices = ceil(8 * _FLOATS_A_RANKED_ROW * n_sorts * n_rows / limits.memory_bytes)
         measure = _measure(own, decision)
@@ -178,17 +185,15 @@ def _scorers(model: Model, options: EvaluateOptions) -> tuple[TableScorer, Basel
     return own, Baseline(own, scorer(other, lenient, is_undone[1]), options.baseline_sets_the_loss)
 
 
-def _require_rows(own: TableScorer, n_rows: int, flags: Counter[tuple[int, int]]) -> None:
-    if not n_rows and own.model.fit.undetermined and own.nulls and flags:
-        raise DataError(
+def _no_rows(
+    own: TableScorer, n_sent: int, flags: Counter[tuple[int, int]], weights: str | None
+) -> DataError:
+    if own.nulls and any(FLAG_CODES[code] in CAUSES for _, code in flags):
+        return DataError(
             "Every row is unusable, or is one that the fit leaves open (`not_estimable` or "
             "`separated`). To score such rows all the same, leave out `on_unusable`."
         )
-    if not n_rows:
-        raise DataError(
-            f"No row has both a value of {quote_some(own.model.target.inputs.names)} and usable "
-            "features. Send the target along with the model's inputs."
-        )
+    return no_usable_rows(own.model, n_sent, flags, weights, own.model.target.inputs.names)
 
 
 def _of_rows(work: Awaitable[T]) -> Awaitable[T]:

@@ -1,6 +1,7 @@
 """A stored model's predictions for a table's rows, beside the targets that the table gives."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -13,16 +14,23 @@ from betahat.encoding.encoder import Encoder
 from betahat.encoding.expressions import Apply, Cell, Combine, Expression, undefined
 from betahat.encoding.inputs import Target
 from betahat.encoding.levels import UNSEEN, labelled
-from betahat.encoding.screening import Policies, Policy, Screened, count_flags
+from betahat.encoding.screening import FLAG_CODES, FlagCode, Policies, Policy, Screened, count_flags
 from betahat.errors import DataError, quote, quote_some
 from betahat.estimation.predictors import links_of, log_probabilities
 from betahat.estimation.results import Fit
 from betahat.likelihoods.families import Family, Gaussian
 from betahat.likelihoods.links import LINKS_OF_RATES
+from betahat.pipeline.flags import flag_columns
 from betahat.pipeline.model import Model
 from betahat.pipeline.original_scale import OriginalScale
 from betahat.pipeline.predict import finite, predict_frame
 from betahat.pipeline.scored import Scored
+
+_FAULTS: dict[FlagCode, str] = {
+    "missing_value": "has no value",
+    "unseen_level": "has an unseen level",
+    "undefined": "leaves a term undefined",
+}
 
 
 def policies_as_fitted(model: Model, on_unusable: Policy | None) -> Policies:
@@ -147,3 +155,26 @@ def check_exposures(model: Model, table: Table) -> None:
             case Apply("log", Cell(position)):
                 name = match_columns(table, model.encoder.inputs.names)[position]
                 require_exposures(table.read([name]), 0, name, table)
+
+
+def no_usable_rows(
+    model: Model,
+    n_sent: int,
+    flags: Counter[tuple[int, int]],
+    weights: str | None,
+    needed: Sequence[str],
+) -> DataError:
+    """Why none of the rows sent, whose weight is not 0, was used. `needed` are any targets."""
+    if weights is not None and not n_sent:
+        return DataError(f"Every weight in {quote(weights)} is 0. Give some rows more.")
+    names, causes = flag_columns(model), []
+    for (position, code), count in flags.most_common():
+        if fault := _FAULTS.get(FLAG_CODES[code]):
+            causes.append(f"{quote(names[position])} {fault} in {count:,} of {n_sent:,}")
+    if causes:
+        return DataError(f"No row has usable inputs: {', '.join(causes[:5])}. Mend those cells.")
+    columns = [*needed, *([] if weights is None else [weights])]
+    return DataError(
+        f"No row has a value of {'each of ' * (len(columns) > 1)}{quote_some(columns)}. Send "
+        f"{'them' if columns[1:] else 'it'} along with the model's inputs."
+    )

@@ -17,15 +17,14 @@ from betahat.data.limits import Limits
 from betahat.data.table import Frame, Label, Table, match_columns
 from betahat.design.column_statistics import read_weights
 from betahat.encoding.screening import Policy, count_flags, screen
-from betahat.errors import DataError, OptionError, UndefinedError
+from betahat.errors import OptionError, UndefinedError
 from betahat.estimation.predictors import linear_part
 from betahat.evaluation.groups import Groups
-from betahat.evaluation.labelled import check_exposures, policies_as_fitted
+from betahat.evaluation.labelled import check_exposures, no_usable_rows, policies_as_fitted
 from betahat.explanation.changes import Change, Contrasts, LeftOut, Slope, changes_of
 from betahat.explanation.responses import Response, Scale
 from betahat.explanation.row_effects import Averaged, Rows, Sums
 from betahat.inference.coefficients import wald_table
-from betahat.inference.estimability import CAUSES
 from betahat.pipeline.model import Model
 from betahat.pipeline.original_scale import OriginalScale
 from betahat.pipeline.predict import weights_column
@@ -75,10 +74,7 @@ class _Totals(NamedTuple):
     effects: list[Sums]  # none for a block without usable rows
 
     def merge(self, other: "_Totals") -> "_Totals":
-        effects = [
-            Sums(a.values + b.values, a.jacobian + b.jacobian, a.doubts | b.doubts)
-            for a, b in zip(self.effects, other.effects, strict=False)
-        ]
+        effects = list(map(Sums.merge, self.effects, other.effects))
         return _Totals(
             self.n_sent + other.n_sent,
             self.flags + other.flags,
@@ -114,7 +110,7 @@ def average_effects(
             check_exposures(model, table)
             raise
     if not (n_rows := int(totals.n_rows.sum())):
-        raise DataError("No row has usable values of all the model's inputs. Send some that do.")
+        raise no_usable_rows(model, totals.n_sent, totals.flags, weights, needed=())
     labels = groups.labels if groups else [None]
     effects = list(_effects(averaged, changes, totals, labels, options))
     return AverageEffects(n_rows, totals.n_sent - n_rows, weights, effects, left_out, totals.flags)
@@ -200,28 +196,32 @@ def _effects(
         errors = np.full(estimates.shape, np.nan)
         if averaged.wants_jacobian:
             errors = _errors(model, sums.jacobian[present]) / weights
+            errors[sums.is_decided[present]] = np.nan
         if averaged.scale is not None:  # every effect is in proportion to that factor
             errors = np.hypot(errors, estimates * np.sqrt(averaged.scale.smearing_variance))
-        is_undefined = ~np.isfinite(estimates) & ~doubts[:, :1]
-        lacks_error = np.isnan(errors) & averaged.wants_jacobian & ~is_undefined
-        estimates[doubts[:, :1] | is_undefined] = np.nan
-        errors[doubts.any(axis=1, keepdims=True) | is_undefined] = np.nan
+        is_open = doubts[:, :1]
+        is_separated = doubts[:, 1:] | (sums.at_limits[present] > 0)
+        is_undefined = ~np.isfinite(estimates) & ~is_open
+        is_explained = is_open | is_separated | is_undefined
+        lacks_error = np.isnan(errors) & averaged.wants_jacobian & ~is_explained
+        estimates[is_open | is_undefined], errors[is_explained] = np.nan, np.nan
         figures = np.stack(wald_table(estimates, errors, df, level), axis=-1).tolist()
         of_levels = (
             (change.base_label, change.term) if isinstance(change, Contrasts) else (None, None)
         )
         classes = model.classes[-estimates.shape[1] :] if len(model.classes) > 2 else [None]
         for row, group in enumerate(present.tolist()):
-            causes = [cause for cause, applies in zip(CAUSES, doubts[row], strict=True) if applies]
             for at, label in enumerate(classes):
-                others = {
+                causes = {
+                    "not_estimable": is_open[row, 0],
+                    "separated": is_separated[row, at],
                     "undefined": is_undefined[row, at],
-                    "no_interval": lacks_error[row, at] and not causes,
+                    "no_interval": lacks_error[row, at],
                     "steps": isinstance(change, Slope) and change.has_steps,
                     "binary": isinstance(change, Slope) and change.is_binary and is_curved,
                     "extrapolation": isinstance(change, Contrasts) and change.is_extrapolation,
                 }
-                flags = [*causes, *(flag for flag, applies in others.items() if applies)]
+                flags = [flag for flag, applies in causes.items() if applies]
                 n_rows, own = int(totals.n_rows[group]), tuple(figures[row][at])
                 yield Effect(
                     change.input, contrast, groups[group], label, n_rows, own, flags, *of_levels

@@ -29,12 +29,17 @@ class OpenRows:
 
     def under(self, moves: Sum, start: Sum) -> Bools:
         """How X `moves`, and how it differs from the rows as sent at the `start` of that."""
-        moved, shifted = self._along(moves), self._along(start)
+        moved = self._along(moves)
         is_open = np.zeros(len(self.x), np.bool_) if moved is None else self._exceeds(moved)
         # A separated row's mean is at its limit, where other terms have no effect.
         if self.is_curved and self.found.cause == "not_estimable":
-            is_open |= self._as_sent if shifted is None else self._exceeds(self._whole + shifted)
+            is_open |= self.at(start)
         return is_open
+
+    def at(self, start: Sum) -> Bools:
+        """The rows that are themselves open there."""
+        shifted = self._along(start)
+        return self._as_sent if shifted is None else self._exceeds(self._whole + shifted)
 
     @cached_property
     def _directions(self) -> Sparse:

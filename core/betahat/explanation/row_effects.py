@@ -26,10 +26,12 @@ from betahat.explanation.changes import Change, Contrasts, Slope, Terms
 from betahat.explanation.open_effects import OpenRows, Sum
 from betahat.explanation.responses import Local, Response
 from betahat.inference.estimability import CAUSES
+from betahat.inference.face_covariance import FaceCovariance
 from betahat.pipeline.model import Model
 from betahat.pipeline.original_scale import OriginalScale
 
 _STEP = 1e-5  # of a design column's deviation, for a central difference
+_NEGLIGIBLE = 1e-6  # a probability, or a share of an effect, that only separation has left
 
 
 class Sums(NamedTuple):
@@ -38,6 +40,16 @@ class Sums(NamedTuple):
     values: Floats  # by outcome
     jacobian: Floats  # by outcome, and coefficient of each linear predictor; empty if not wanted
     doubts: Bools  # by `CAUSES`: whether any row's effect is left open
+    at_limits: Floats  # by outcome: above 0 if rows whose means have run off make any real part
+    moves: Bools  # whether any row's η moves by a held coefficient, and whether by a free one
+
+    def merge(self, other: "Sums") -> "Sums":
+        return Sums(*map(np.add, self, other))  # which for truth values is "or"
+
+    @property
+    def is_decided(self) -> Bools:
+        """By constraints. Its size still varies with the rows' means, but its sign cannot."""
+        return self.moves[:, 0] & ~self.moves[:, 1]
 
 
 @dataclass(frozen=True)
@@ -49,6 +61,15 @@ class Averaged:
     scale: OriginalScale | None
     wants_jacobian: bool
     n_groups: int
+
+    @cached_property
+    def held_and_free(self) -> Floats | None:
+        """If constraints bind, two random directions: of the held coefficients, and of the rest."""
+        table = self.model.fit.coefficients
+        if table is None or not isinstance(bound := table.covariance, FaceCovariance):
+            return None
+        draws = np.random.default_rng(0).uniform(1, 2, len(bound.held))[bound.leaders]
+        return np.column_stack([draws * bound.held, draws * ~bound.held])
 
 
 class _Setting(NamedTuple):
@@ -115,8 +136,14 @@ class Rows:
                 jacobian = self._through(self.x, self._local.bend(change), gradient)
                 for x, terms in moved:
                     jacobian[..., terms.columns] += self._through(x, gradient, gradient)[..., 1:]
-        doubts = self._doubts([(slope.span, x, terms) for x, terms in moved], [])
-        return self._sums(slope.unit * values, slope.unit * jacobian, doubts)
+        moves: Sum = [(slope.span, x, terms) for x, terms in moved]
+        return Sums(
+            self._by_group(slope.unit * values),
+            slope.unit * jacobian,
+            self._any(self._doubts(moves, [])),
+            self._at_limits(values, None if response is None else self._local.means, []),
+            self._moves(moves),
+        )
 
     def _by_differences(self, moved: list[tuple[DesignMatrix, Terms]], offset: Floats) -> Floats:
         """A kernel is smooth in the design's columns, whatever made those."""
@@ -169,21 +196,44 @@ class Rows:
         if response is not None and base.gradient is not None and other.gradient is not None:
             moved = None if response.is_linear else other.gradient - base.gradient
             jacobian = self._through(self.x, moved, base.gradient)
-            to, start = (self._through(s.own.x, s.gradient, base.gradient) for s in (other, base))
-            jacobian[..., terms.columns] = (to - start)[..., 1:]
-        doubts = self._doubts(
-            [(1, other.own.x, terms), (-1, base.own.x, terms)],
-            [(1, base.own.x, terms), (-1, fitted, terms)],
-        )
+            to, at = (self._through(s.own.x, s.gradient, base.gradient) for s in (other, base))
+            jacobian[..., terms.columns] = (to - at)[..., 1:]
+        moves: Sum = [(1, other.own.x, terms), (-1, base.own.x, terms)]
+        start: Sum = [(1, base.own.x, terms), (-1, fitted, terms)]
+        values, doubts = other.means - base.means, self._doubts(moves, start)
         for unseen in (*base.own.unseen.values(), *other.own.unseen.values()):
             doubts[:, 0] |= unseen
-        return self._sums(other.means - base.means, jacobian, doubts)
+        return Sums(
+            self._by_group(values),
+            jacobian,
+            self._any(doubts),
+            self._at_limits(values, base.means, start),
+            self._moves(moves),
+        )
 
     def _doubts(self, moves: Sum, start: Sum) -> Bools:
         doubts = np.zeros((len(self.x), len(CAUSES)), np.bool_)
         for rows in self._open_rows:
             doubts[:, CAUSES.index(rows.found.cause)] |= rows.under(moves, start)
         return doubts
+
+    def _at_limits(self, values: Floats, means: Floats | None, start: Sum) -> Floats:
+        """Such a row's effect is only where the fit stopped: next to 0, or else vast."""
+        separated = [own for own in self._open_rows if own.found.cause == "separated"]
+        if means is None or not separated or not separated[0].is_curved:
+            return np.zeros((self.averaged.n_groups, values.shape[1]))
+        is_at_limit = np.logical_or.reduce([own.at(start) for own in separated])[:, None]
+        if means.shape[1] > 1:  # the other classes still compete
+            is_at_limit = is_at_limit & (np.minimum(means, 1 - means) < _NEGLIGIBLE)
+        return self._by_group((np.abs(values) + 1e-200) * (is_at_limit - _NEGLIGIBLE))
+
+    def _moves(self, moves: Sum) -> Bools:
+        if (directions := self.averaged.held_and_free) is None:
+            return np.zeros((self.averaged.n_groups, 2), np.bool_)
+        along = np.zeros((len(self.x), 2))
+        for factor, x, terms in moves:
+            along += factor * x.times(np.pad(directions[terms.columns], ((1, 0), (0, 0))))
+        return self._any(along != 0)
 
     @cached_property
     def _open_rows(self) -> list[OpenRows]:
@@ -216,13 +266,15 @@ class Rows:
         shape = len(values), self.averaged.n_groups
         return csr_array((values, self.groups, np.arange(len(values) + 1)), shape).T
 
-    def _sums(self, values: Floats, jacobian: Floats, doubts: Bools) -> Sums:
-        n_groups = self.averaged.n_groups
-        sums = (
-            self.weights[None] @ values if n_groups == 1 else self._members(self.weights) @ values
-        )
-        by_group = np.zeros((n_groups, len(CAUSES)), np.bool_)
-        if doubts.any():
-            rows, causes = np.nonzero(doubts)
-            by_group[self.groups[rows], causes] = True
-        return Sums(sums, jacobian, by_group)
+    def _by_group(self, values: Floats) -> Floats:
+        """Weighted sums."""
+        if self.averaged.n_groups == 1:
+            return self.weights[None] @ values
+        return np.asarray(self._members(self.weights) @ values)
+
+    def _any(self, marks: Bools) -> Bools:
+        by_group = np.zeros((self.averaged.n_groups, marks.shape[1]), np.bool_)
+        if marks.any():
+            rows, columns = np.nonzero(marks)
+            by_group[self.groups[rows], columns] = True
+        return by_group

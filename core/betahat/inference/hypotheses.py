@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -58,7 +59,7 @@ def wald_tests(
             "This model has no covariance, so nothing can be tested. Fit `ols`, or `logistic` or "
             "`glm` without a penalty."
         )
-    among, combinations = _combinations(encoder.regressors, coefficients, hypotheses, limits)
+    among, combinations = _combinations(encoder, coefficients, hypotheses, limits)
     _require_independent(combinations)
     flags = _left_open(encoder, coefficients, undetermined, among, combinations)
     estimates = combinations @ np.nan_to_num(coefficients.estimates.ravel()[among])
@@ -79,11 +80,13 @@ def _combinations(
     encoder: Encoder, coefficients: Coefficients, hypotheses: Sequence[Hypothesis], limits: Limits
 ) -> tuple[Ints, Floats]:
     """The coefficients that are used, and a row of their multipliers for each hypothesis."""
-    places = _places(encoder, coefficients)
+    places = _places(encoder.regressors, coefficients)
     names, entries = Names(list(places)), []
     for row, hypothesis in enumerate(hypotheses):
         where = f"hypotheses[{row}].terms"
         for name, weight in hypothesis.terms.items():
+            if name not in places and _is_base_cell(encoder.regressors, places, name):
+                continue
             if (found := names.find(name)) is None:
                 raise OptionError(_unknown(encoder, coefficients, names, name), where)
             if weight and places[found] != _BASE:
@@ -118,10 +121,25 @@ def _places(encoder: Encoder, coefficients: Coefficients) -> dict[str, int]:
     return places
 
 
+def _is_base_cell(encoder: Encoder, places: Mapping[str, int], name: str) -> bool:
+    """Of an interaction. Such cells can be too many to list, so it looks for one beside it."""
+    beside, bases = f":{name}:", set()
+    for at, part in enumerate(encoder.parts):
+        if isinstance(part.variable, Factor) and len(part.variable.levels) > 1:
+            base, other = (f":{part.label}[{level}]:" for level in part.variable.levels[:2])
+            if base in beside:
+                beside = beside.replace(base, other)
+                bases.add(at)
+    if (place := places.get(beside[1:-1], _BASE)) == _BASE or not bases:
+        return False
+    term = encoder.terms[encoder.term_of_column[place % (encoder.width + 1) - 1]]
+    return not bases.isdisjoint(compress(term.parts, term.contrasts))
+
+
 def _unknown(encoder: Encoder, coefficients: Coefficients, names: Names, name: str) -> str:
-    hint = names.hint(name)
+    hint, pieces = names.hint(name), sorted(name.split(":"))
     if (term := Names(encoder.term_labels).position(name)) is not None and not coefficients.classes:
-        own = encoder.column_names[encoder.spans[term]][:1]
+        own = encoder.regressors.column_names[encoder.spans[term]][:1]
         hint = "".join(f"That term's are named like {quote(first)}. " for first in own)
         hint += "The model's `/diagnostics` tests each whole term."
     if name.startswith(("s(", "(1")):
@@ -129,8 +147,17 @@ def _unknown(encoder: Encoder, coefficients: Coefficients, names: Names, name: s
             "Smooths and random levels take no hypotheses. `/effects` compares two of their values "
             "or levels, and `/diagnostics` tests each smooth."
         )
+    for label, _ in encoder.absorbed:
+        if name == label or name.startswith(f"{label}["):
+            hint = f"{quote(label)} is absorbed. To test its levels, add it to the terms with +."
     if coefficients.classes:
-        hint = f"With several classes, write class:term, as in {quote(names.names[-1])}."
+        hint = (
+            f"With several classes, write class:term, as in {quote(names.names[-1])}. The first "
+            "class has no coefficients, since the others' are differences from it."
+        )
+    for other in names.names if pieces[1:] else ():
+        if len(other) == len(name) and sorted(other.split(":")) == pieces:
+            hint = f"Write it as {quote(other)}."
     return f"The model has no coefficient {quote(name)}. {hint}"
 
 

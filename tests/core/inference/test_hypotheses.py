@@ -58,6 +58,20 @@ def test_several_classes_are_named_before_their_terms():
     assert '"top:g[c]"' in refusal(checked, model, {"u": 1})
 
 
+def test_a_base_level_counts_as_0_in_an_interaction_too():
+    columns = ROWS | {"g": np.where(ROWS["g"] == "a", "B", ROWS["g"])}  # which "b" is not
+    model = fit(OLS, columns, formula="y ~ u * g + g * grade", base_levels={"g": "B"})
+    for name, base in (("u:g[c]", "u:g[B]"), ("g[b]:grade[top]", "g[b]:grade[low]")):
+        found = checked(model, {name: 1, base: -1})
+        np.testing.assert_array_equal(found.columns, checked(model, {name: 1}).columns)
+    assert "says nothing" in refusal(checked, model, {"g[B]:grade[low]": 1})
+    assert "no coefficient" in refusal(checked, model, {"v:g[B]": 1})
+    assert 'Write it as "u:g[b]"' in refusal(checked, model, {"g[b]:u": 1})
+    classes = fit(LOGISTIC, ROWS, formula="grade ~ u * g")
+    assert "says nothing" in refusal(checked, classes, {"top:u:g[a]": 1})
+    assert "first class has no coefficients" in refusal(checked, classes, {"low:u": 1})
+
+
 def test_the_levels_of_a_long_factor_are_tested_as_any_others():
     rng = np.random.default_rng(1)
     firm, u = np.arange(6_000) % 150, rng.normal(size=6_000)
@@ -124,6 +138,7 @@ def test_a_model_without_errors_or_an_intercept_says_so():
     assert "no covariance" in refusal(checked, ridge, {"u": 1})
     absorbed = fit(OLS, ROWS, formula="y ~ u | g")
     assert "no coefficient" in refusal(checked, absorbed, {"(Intercept)": 1})
+    assert '"g" is absorbed' in refusal(checked, absorbed, {"g[b]": 1})
     whole = fit(OLS, ROWS, formula="y ~ u + g")
     np.testing.assert_allclose(
         checked(absorbed, {"u": 2}).columns, checked(whole, {"u": 2}).columns
