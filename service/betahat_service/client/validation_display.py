@@ -15,17 +15,15 @@ _OF_GROUPS = ("rmse", "mean_deviance", "gini", "accuracy", "log_loss", "auc", "c
 
 def evaluation(answer: _Answer) -> Iterator[str]:
     yield _rows_used(answer)
-    metrics, baseline = _with_ratio(answer["metrics"]), answer.get("baseline")
-    names = [name for name, value in metrics.items() if value is not None]
-    figures = {"metric": names, "value": [metrics[name] for name in names]}
-    if baseline:
-        figures["baseline"] = list(map(_with_ratio(baseline["metrics"]).get, names))
-    yield from ("", *table(figures))
-    if baseline:
+    yield from ("", *table(_metrics(answer)))
+    if baseline := answer.get("baseline"):
         yield ""
         yield (
-            f"On the {baseline['n_rows']:,} rows that both can score, its {baseline['metric']} "
-            f"less the baseline's is {cell(baseline['difference'])} (interval "
+            f"On the {baseline['n_rows']:,} rows that both can score, its {baseline['metric']} is "
+            f"{cell(baseline['model_loss'])} and the baseline's {cell(baseline['baseline_loss'])}."
+        )
+        yield (
+            f"The difference is {cell(baseline['difference'])} (interval "
             f"{cell(baseline['conf_low'])} to {cell(baseline['conf_high'])}). Below 0 is better."
         )
     if confusion := answer.get("confusion"):
@@ -42,6 +40,20 @@ def evaluation(answer: _Answer) -> Iterator[str]:
     rates = ("threshold", "precision", "recall", "specificity", "f1")
     yield from _section(answer.get("thresholds"), rates)
     yield from _section(answer.get("flags"), ("column", "code", "n_rows"))
+
+
+def _metrics(answer: _Answer) -> dict[str, list[Any]]:
+    metrics = _with_ratio(answer["metrics"])
+    names = [name for name, value in metrics.items() if value is not None]
+    if not (baseline := answer.get("baseline")):
+        return {"metric": names, "value": [metrics[name] for name in names]}
+    # Each model's deviance is by its own family, power or theta, so the two need not compare.
+    names = [name for name in names if name != "mean_deviance"]
+    own, other = "value", "baseline"
+    if baseline["n_rows"] < answer["n_rows"]:
+        own, other = f"on {answer['n_rows']:,} rows", f"baseline, on {baseline['n_rows']:,}"
+    theirs = _with_ratio(baseline["metrics"])
+    return {"metric": names, own: [*map(metrics.get, names)], other: [*map(theirs.get, names)]}
 
 
 def effects(answer: _Answer) -> Iterator[str]:

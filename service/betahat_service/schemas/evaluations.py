@@ -126,7 +126,7 @@ class EvaluatedThreshold(Reply):
 
 
 class BaselineComparison(Reply):
-    """On the rows that both models can score, with this model's weights."""
+    """On the rows that both models can score, with this model's weights and exposure."""
 
     model_id: str
     n_rows: int

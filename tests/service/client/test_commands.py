@@ -13,6 +13,8 @@ from math import nan
 import pandas as pd
 import pytest
 
+from betahat_service.client import validation_display
+from betahat_service.client.text_tables import cell
 from tests.server import BETAHAT, Server, free_port, metric, ok, wait_until
 from tests.service.jobs import LONG_JOB, ended, job_once, submit
 from tests.service.lines import at_one, fit_line, line
@@ -326,6 +328,23 @@ def test_evaluate_shows_tables_and_saves_a_page(betahat, sales, tmp_path):
     assert ["3+", "6", "154"] in [line[:3] for line in rows(output)]
     assert betahat("evaluate", "sales", "sales.csv", *flags, "-o", "page.html").stdout == ""
     assert "This model is the better." in (tmp_path / "page.html").read_text()
+
+
+def test_evaluate_sets_nothing_side_by_side_that_does_not_compare(server):
+    x, n = list(range(12)), [0, 2, 1, 5, 2, 9, 4, 14, 7, 25, 11, 40]
+    columns = {"x": x, "z": [None, None, *x[2:]], "n": n}
+
+    def fitted(formula, power):
+        request = {"model": {"type": "glm", "family": "tweedie", "power": power}}
+        request |= {"formula": formula, "columns": columns}
+        return ok(server.client.post("/v1/models", json=request), 201)["id"]
+
+    request = {"columns": columns, "baseline": fitted("n ~ log(z)", 1.2)}
+    answer = ok(server.client.post(f"/v1/models/{fitted('n ~ x', 1.8)}/evaluate", json=request))
+    _, _, header, *lines = validation_display.evaluation(answer)
+    assert " ".join(header.split()) == "metric on 12 rows baseline, on 10"
+    [deviances] = [line for line in lines if "mean_deviance" in line]
+    assert f"mean_deviance is {cell(answer['baseline']['model_loss'])} and" in deviances
 
 
 @pytest.mark.slow
