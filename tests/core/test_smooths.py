@@ -230,6 +230,19 @@ def test_an_exact_fit_is_kept(y):
     assert warning_codes(model) == []
 
 
+def test_a_curve_that_separates_the_rows_has_no_errors():
+    x, z = np.random.default_rng(0).normal(size=(2, 300))
+    columns, spec = {"x": x, "z": z, "y": abs(x) > 0.7}, {"type": "logistic"}
+    model = fit(spec, columns, formula="y ~ s(x) + z")
+    [notice] = model.notices
+    assert (notice.code, notice.message[:6]) == ("separation", '"s(x)"')
+    assert not model.fit.statistics["converged"]
+    assert np.isnan(model.fit.coefficients.table().std_error).all()
+    blurred = fit(spec, columns | {"y": abs(x) + z[::-1] / 20 > 0.7}, formula="y ~ s(x) + z")
+    assert "separation" not in warning_codes(blurred)
+    assert np.isfinite(blurred.fit.coefficients.table().std_error).all()
+
+
 def test_knots_of_very_many_values_come_from_a_sample_that_ignores_the_blocks(monkeypatch):
     monkeypatch.setattr(smooths, "_MOST_DISTINCT", 200)
     whole, split = (

@@ -1,11 +1,16 @@
 """The checks that need no residuals: aliasing, variance inflation and the number of clusters."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
+from scipy.sparse import csc_array, csr_array, diags_array
 
 from betahat.data.arrays import Bools, Floats, Ints
+from betahat.data.batch import Batch
+from betahat.data.coded_matrix import CodedMatrix
+from betahat.data.summaries import summed
 from betahat.design.design import Design
 from betahat.errors import quote, quote_some
 from betahat.inference.covariance import Covariance, IndefiniteCovariance
@@ -17,7 +22,8 @@ from betahat.solvers.cholesky import solve_damped
 from betahat.solvers.r_factor import RFactor, upper_of
 
 _FEW_CLUSTERS = 30
-
+_FEW_CARRYING = 3.9  # clusters: with up to three treated, a 5% test rejects a fifth of true nulls
+_BUCKETS = 256  # of clusters, so that the sums do not grow with their number
 _INFLATED = 10
 
 
@@ -51,11 +57,6 @@ def aliased_notices(design: Design, aliasing: Aliasing) -> Iterator[Notice]:
     yield Notice("aliased", " ".join(sentences), tuple(columns))
 
 
-def design_notices(design: Design, inference: Inference, r_factor: Factorisation) -> list[Notice]:
-    """Those that matter only for standard errors."""
-    return [*_collinearity(design, r_factor), *_few_clusters(design, inference)]
-
-
 def indefinite_notices(
     design: Design, inference: Inference, covariance: Covariance
 ) -> Iterator[Notice]:
@@ -74,18 +75,41 @@ def indefinite_notices(
     )
 
 
-def _few_clusters(design: Design, inference: Inference) -> Iterator[Notice]:
-    for column in inference.clusters:
-        if (count := len(design.groups[column])) < _FEW_CLUSTERS:
-            yield Notice(
-                "few_clusters",
-                f"Column {quote(column)} has {count} clusters. With under {_FEW_CLUSTERS}, the "
-                "errors tend to be too small. Read the p-values as optimistic, or gather more.",
-                (column,),
-            )
+async def cluster_notices(design: Design, column: str, kept: Bools) -> list[Notice]:
+    """Over batches. A fit takes up most of the noise in the few clusters that carry a column.
+
+    With each cluster's share s of the column's sum of squares, 1/Σs² of them do in effect.
+    """
+    means = design.ask(design.column_moments()).mean[:-1]
+
+    def by_bucket(batch: Batch) -> tuple[Any]:
+        n, x = len(batch.y), batch.x
+        layout = batch.weights, batch.groups[column] % _BUCKETS, np.arange(n + 1)
+        members = csc_array(layout, (_BUCKETS, n))
+        if isinstance(x, CodedMatrix):  # centring would fill in the zeros
+            return (members.tocsr() @ x.sparse()[:, 1:].power(2),)
+        return (members @ np.square(np.subtract(x.dense(), means, order="C")),)
+
+    (squares,) = await summed(by_bucket)
+    shares = csr_array(squares) @ diags_array(1 / squares.sum(axis=0))
+    count, sentences = len(design.groups[column]), []
+    is_narrow = kept[1:] & (1 / shares.power(2).sum(axis=0) < min(_FEW_CARRYING, count / 4))
+    if count < _FEW_CLUSTERS:
+        sentences.append(
+            f"Column {quote(column)} has {count} clusters. With under {_FEW_CLUSTERS}, the errors "
+            "tend to be too small. Read the p-values as optimistic, or gather more."
+        )
+    if is_narrow.any():
+        sentences.append(
+            f"In effect, under four clusters of {quote(column)} carry "
+            f"{design.name(np.append(False, is_narrow))[0]}. Such a coefficient's clustered error "
+            "can be many times too small, so do not use its test or interval. Absorb a factor that "
+            "is nested in the clusters, as in `y ~ x | firm`."
+        )
+    return [Notice("few_clusters", " ".join(sentences), (column,))] if sentences else []
 
 
-def _collinearity(design: Design, r_factor: Factorisation) -> Iterator[Notice]:
+def collinearity_notices(design: Design, r_factor: Factorisation) -> Iterator[Notice]:
     """Which features the others nearly determine.
 
     Powers, splines, levels and interactions inflate each other harmlessly. So this leaves out the

@@ -9,7 +9,7 @@ import numpy as np
 from betahat import progress
 from betahat.data.arrays import Bools, Floats
 from betahat.data.batch import Batch
-from betahat.data.summaries import known, summed, together, total
+from betahat.data.summaries import known, summed, together
 from betahat.design.design import Design
 from betahat.diagnostics.design_checks import aliased_notices
 from betahat.errors import OptionError, quote
@@ -24,7 +24,7 @@ from betahat.inference.covariance import Covariance, covariance_of
 from betahat.inference.estimability import Aliasing, Undetermined
 from betahat.inference.information import Information
 from betahat.inference.sandwich import Inference
-from betahat.inference.working_model import WorkingModel
+from betahat.inference.working_model import WorkingModel, pearson_dispersion
 from betahat.likelihoods.losses import GlmLoss, Loss
 from betahat.notices import Notice
 from betahat.solvers import newton
@@ -217,7 +217,8 @@ def working_model(problem: Likelihood, optimum: Optimum, information: Informatio
     df = design.free_observations - problem.r_factor.rank
     model = WorkingModel(loss, problem.coefficients(optimum)[0], information.root, 1, deviance, df)
     if loss.family.estimates_dispersion:
-        return replace(model, dispersion=_pearson_dispersion(design, model))
+        dispersion = pearson_dispersion(design.batches, loss, model.coefficients, df)
+        return replace(model, dispersion=dispersion)
     return model
 
 
@@ -255,15 +256,6 @@ def at_boundary(design: Design) -> Notice:
         "`logit`.",
         design.target.inputs.names,
     )
-
-
-def _pearson_dispersion(design: Design, model: WorkingModel) -> float:
-    def chi_squared(batch: Batch) -> tuple[float]:
-        eta = batch.x.times(model.coefficients) + batch.offset
-        return (model.loss.pearson_squares(batch, eta),)
-
-    df = model.df_residual
-    return total(design.batches, chi_squared)[0] / df if df > 0 else np.nan
 
 
 def _separation(design: Design, loss: Loss, diverging: Bools) -> Notice:

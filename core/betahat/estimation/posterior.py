@@ -6,7 +6,7 @@ Generalized Additive Models, 2nd edition, section 6.10). It takes the strengths 
 """
 
 from dataclasses import dataclass, replace
-from itertools import starmap
+from itertools import compress, starmap
 
 import numpy as np
 
@@ -15,7 +15,8 @@ from betahat.data.batch import Batch
 from betahat.data.summaries import known, together, total
 from betahat.design.design import Design
 from betahat.diagnostics.examination import FreePart, ResidualDiagnostics
-from betahat.errors import DataError
+from betahat.encoding.encoder import Shrunk
+from betahat.errors import DataError, quote_some
 from betahat.estimation.likelihood import at_boundary, not_converged, null_deviance
 from betahat.estimation.mixed_columns import FreeFit, MixedColumns
 from betahat.estimation.predictors import Linear
@@ -42,6 +43,7 @@ class Posterior:
     rounds: int
     converged: bool
     at_boundary: bool
+    separating: tuple[Shrunk, ...]
 
     @classmethod
     def of(
@@ -52,14 +54,15 @@ class Posterior:
         if not (loss.is_canonical or loss.is_least_squares):
             trial = laplace.quadratic(trial.theta, trial.problem.df, expected=True).at(trial.rho)
 
-        def sums(batch: Batch) -> tuple[float, float, Floats]:
+        def sums(batch: Batch) -> tuple[float, float, float, Floats]:
             fitted, weights = batch.x.times(beta), batch.weights
             eta, centred = fitted + batch.offset, fitted - beta[0]
             deviance = weights @ np.maximum(loss.deviance(batch.y, loss.mean(eta)), 0)
             moments = np.array([weights @ centred, weights @ centred**2]) / size.weight
-            return float(deviance), loss.pearson_squares(batch, eta), moments
+            rounding = loss.rounding_squares(batch, eta, beta[0])
+            return float(deviance), loss.pearson_squares(batch, eta), rounding, moments
 
-        deviance, pearson, (mean, square) = total(design.batches, sums)
+        deviance, pearson, rounding, (mean, square) = total(design.batches, sums)
         edf = free.factor.rank + float(trial.edf.sum())
         df = size.observations - edf
         if loss.family.estimates_dispersion and df < _NO_FREEDOM:
@@ -67,7 +70,12 @@ class Posterior:
                 f"The fit passes through all {size.observations:,.12g} observations, which leaves "
                 "nothing to estimate the dispersion by. Use fewer knots or terms, or more rows."
             )
-        dispersion = pearson / df if loss.family.estimates_dispersion else 1.0
+        dispersion = (
+            pearson * (pearson > rounding) / df if loss.family.estimates_dispersion else 1.0
+        )
+        # A curve that separates the rows takes its strength to 0, and the deviance with it.
+        runs_off = (trial.rho <= found.allowed.lowest) & ~found.allowed.is_idle
+        runs_off &= not loss.family.estimates_dispersion and deviance < size.least_weight
         root = columns.root(trial.inverse.root)
         is_kept = free.narrowing.padded(free.factor.kept, design.width)
         lines = np.array(
@@ -85,15 +93,18 @@ class Posterior:
             tuple(shrinkage),
             (beta[0] + mean, np.sqrt(max(square - mean**2, 0))),
             found.rounds,
-            found.converged,
+            found.converged and not runs_off.any(),
             found.at_boundary,
+            tuple(compress(design.encoder.shrunk, runs_off)),
         )
 
     def fit(self, inference: Inference, of_theta: list[Notice], *, theta_is_estimated: bool) -> Fit:
         design, free, model, covariance = self.design, self.free, self.model, self._covariance()
         count = design.encoder.regressors.width + 1
         notices = [*of_theta, *free.notices]
-        if not (self.converged or of_theta or free.separated):
+        if self.separating:
+            notices.insert(0, self._separation())
+        elif not (self.converged or of_theta or free.separated):
             notices.insert(0, not_converged())
         if self.at_boundary:
             notices.insert(0, at_boundary(design))
@@ -120,12 +131,21 @@ class Posterior:
             examine=examine,
         )
 
+    def _separation(self) -> Notice:
+        return Notice(
+            "separation",
+            f"{quote_some([own.label for own in self.separating])} can predict every row "
+            "perfectly, so no finite estimate exists: the values shown are only where the fit "
+            "stopped, and have no standard errors. Remove a feature that gives the target away, or "
+            "write ns(x, 4) for a curve and set `model.firth: true`.",
+        )
+
     def _covariance(self) -> Covariance:
         model, free = self.model, self.free
         diverging = free.narrowing.padded(free.diverging, self.design.width) > 0
         df = model.df_residual if model.loss.family.estimates_dispersion else np.inf
         covariance = covariance_of(model.root, diverging, df, diverging)
-        if self.at_boundary or not (self.converged or free.separated):
+        if self.at_boundary or self.separating or not (self.converged or free.separated):
             covariance = covariance.without_errors()
         return covariance.scaled(np.sqrt(model.dispersion))
 

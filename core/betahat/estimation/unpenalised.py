@@ -2,15 +2,20 @@
 
 from collections.abc import Awaitable
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
 from betahat.data.arrays import Floats, row_kronecker
 from betahat.data.batch import Batch
 from betahat.data.matrix import DenseMatrix
-from betahat.data.summaries import known, summed, through, together
+from betahat.data.summaries import all_together, known, summed, through, together
 from betahat.design.design import Design
-from betahat.diagnostics.design_checks import design_notices, indefinite_notices
+from betahat.diagnostics.design_checks import (
+    cluster_notices,
+    collinearity_notices,
+    indefinite_notices,
+)
 from betahat.diagnostics.examination import Diagnostics, ResidualDiagnostics
 from betahat.diagnostics.warnings import residual_notices
 from betahat.errors import DataError, roughly
@@ -56,15 +61,13 @@ class Examination:
     theta_is_estimated: bool = False
 
     async def __call__(self, fit: Fit) -> Fit:
-        design, model = self.design, self.model
+        design = self.design
         require_observations(design, self.prior.rank + design.absorbed.rank)
-        if isinstance(model, ClassModel):
-            covariance = await through(model.scores, self._sandwich()) if self.bread else None
-            fit, log_likelihood = self._with_diagnostics(fit, None), -model.deviance / 2
-        else:
-            scored = through(RowScores.of, self._sandwich())
-            work = together(scored, _log_likelihood(design, model), self._checked(fit, model))
-            covariance, log_likelihood, fit = await through(model.rows, work)
+        clusters, kept = self.inference.clusters, self.prior.kept
+        (covariance, log_likelihood, fit), of_clusters = await together(
+            self._from_rows(fit),
+            all_together(cluster_notices(design, own, kept) for own in clusters),
+        )
 
         n_parameters = self.n_parameters + design.absorbed.rank
         criteria = Statistics(
@@ -72,7 +75,8 @@ class Examination:
             aic=2 * n_parameters - 2 * log_likelihood,
             bic=np.log(design.size.observations) * n_parameters - 2 * log_likelihood,
         )
-        fit = replace(fit, statistics=fit.statistics | criteria)
+        notices = (*fit.notices, *chain.from_iterable(of_clusters))
+        fit = replace(fit, statistics=fit.statistics | criteria, notices=notices)
         if self.inference.covariance == "hac":
             fit = replace(fit, settled=fit.settled | {"lags": self.inference.lags_in(design)})
         if covariance is None or fit.coefficients is None:
@@ -81,6 +85,16 @@ class Examination:
         predictor = with_covariance(fit.predictor, covariance)
         notices = (*fit.notices, *indefinite_notices(design, self.inference, covariance))
         return replace(fit, predictor=predictor, coefficients=coefficients, notices=notices)
+
+    async def _from_rows(self, fit: Fit) -> tuple[Covariance | None, float, Fit]:
+        """Any sandwich, the log-likelihood, and the fit with its diagnostics."""
+        if isinstance(model := self.model, ClassModel):
+            covariance = await through(model.scores, self._sandwich())
+            return covariance, -model.deviance / 2, self._with_diagnostics(fit, None)
+        # An exact fit's scores are only rounding.
+        scored = known(None) if model.dispersion == 0 else through(RowScores.of, self._sandwich())
+        work = together(scored, _log_likelihood(self.design, model), self._checked(fit, model))
+        return await through(model.rows, work)
 
     def _sandwich(self) -> Awaitable[Covariance | None]:
         if self.bread is None:
@@ -109,7 +123,7 @@ class Examination:
     def _with_diagnostics(self, fit: Fit, found: ResidualDiagnostics | None) -> Fit:
         factor = self.working or self.prior
         diagnostics = Diagnostics(factor.variance_inflation(), factor.condition_number(), {})
-        notices = (*fit.notices, *design_notices(self.design, self.inference, self.prior))
+        notices = (*fit.notices, *collinearity_notices(self.design, self.prior))
         if found is None:
             return replace(fit, diagnostics=diagnostics, notices=notices)
         tests, influential, extremes = found.tests(), found.influential(), found.extremes

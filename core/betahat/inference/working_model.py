@@ -8,9 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.data.arrays import Floats
-from betahat.data.batch import Batch
+from betahat.data.batch import Batch, Batches
 from betahat.data.block_root import Root, rotated
 from betahat.data.matrix import Columns
+from betahat.data.summaries import total
 from betahat.likelihoods.families import Gaussian
 from betahat.likelihoods.losses import GlmLoss, residuals
 from betahat.solvers.least_squares import Solved
@@ -102,3 +103,14 @@ class WorkingModel:
         rest = np.maximum(squares - own**2 / rows.slack, 1e-15 * squares)
         scale: Floats = np.sqrt(rest / (self.df_residual - 1 if self.df_residual > 1 else np.nan))
         return scale
+
+
+def pearson_dispersion(batches: Batches, loss: GlmLoss, coefficients: Floats, df: float) -> float:
+    """Takes a pass. It is 0 for an exact fit, whose tests would otherwise be of rounding."""
+
+    def squares(batch: Batch) -> tuple[float, float]:
+        eta = batch.x.times(coefficients) + batch.offset
+        return loss.pearson_squares(batch, eta), loss.rounding_squares(batch, eta, coefficients[0])
+
+    chi_squared, rounding = total(batches, squares)
+    return (0.0 if chi_squared <= rounding else chi_squared / df) if df > 0 else np.nan

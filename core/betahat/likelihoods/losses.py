@@ -21,6 +21,7 @@ from betahat.likelihoods.links import LINKS, LinkName, Mean
 from betahat.state import stored
 
 _LEAST_LOG = 680  # so that a row that is certain still has a curvature above 0
+_ROUNDING = 8 * np.finfo(float).eps
 _SMALL_COUNT = 100  # a row's loss is rounded in proportion to its count
 _LOGS_OF_COUNTS = np.log(np.maximum(np.arange(_SMALL_COUNT), 1))
 
@@ -98,6 +99,13 @@ class GlmLoss:
         mean = self.mean(eta)
         variance = self.family.variance(mean.mu, mean.rest)
         return float(batch.weights @ (residuals(batch.y, mean) ** 2 / variance))
+
+    def rounding_squares(self, batch: Batch, eta: Floats, intercept: float) -> float:
+        """The most of that which rounding may leave of an exact fit."""
+        mean = self.mean(eta)
+        sizes = np.abs(batch.y) + np.abs(mean.slope) * (np.abs(eta) + abs(intercept))
+        variance = self.family.variance(mean.mu, mean.rest)
+        return float(batch.weights @ ((_ROUNDING * sizes) ** 2 / variance))
 
     def evaluate(self, y: Floats, eta: Floats) -> tuple[Floats, Floats]:
         if self.is_logistic and not np.count_nonzero(y * (1 - y)):

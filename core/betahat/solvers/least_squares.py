@@ -80,9 +80,9 @@ def least_squares(
     condition = condition_number(r_factor.upper)
     if small or condition > _ILL_CONDITIONED:
         fit = _refine_root(batches, fit)
-    if small or condition > WELL_CONDITIONED:
-        fit = _refine_coefficients(batches, fit)
     rounding_of_y = _EPSILON * np.linalg.norm(r_factor.projection)
+    if small or condition > WELL_CONDITIONED or r_factor.residual < 100 * rounding_of_y:
+        fit = _refine_coefficients(batches, fit)
     return replace(fit, rss=0.0) if np.sqrt(fit.rss) <= rounding_of_y else fit
 
 

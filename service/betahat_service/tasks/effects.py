@@ -88,6 +88,8 @@ def hypotheses(question: Question) -> bytes:
 def _why_no_joint_test(found: Tested) -> str | None:
     if np.isnan(found.columns.std_error).any():
         return "Some hypothesis has no error: see its `flags`. Test the others without it."
+    if not found.columns.std_error.all():
+        return "The model fits every row exactly, which leaves no noise to test against."
     if np.isnan(found.joint.statistic):
         return (
             "The covariance of these sums is singular, or was not kept whole. Clustered errors "

@@ -5,6 +5,7 @@ import pytest
 from scipy.signal import lfilter
 from scipy.special import expit
 
+from tests.coded import with_codes
 from tests.fitting import fit, named, warning_codes
 from tests.simulated import glm
 
@@ -162,6 +163,54 @@ def test_a_steep_classifier_of_unrelated_features_is_not_collinear(rng):
 def test_few_clusters(count, expected):
     spec = OLS | {"covariance": "cluster", "cluster": "c"}
     assert warnings(spec, A + NOISE, c=np.arange(N) % count) == expected
+
+
+@pytest.mark.parametrize("codes", [False, True])
+@pytest.mark.parametrize("n_clusters", [40, 500])
+@pytest.mark.parametrize("n_treated", [1, 3, 4])
+def test_a_column_that_a_few_clusters_carry_is_named(n_treated, n_clusters, codes):
+    clusters = np.arange(N) % n_clusters
+    columns = {"a": A + 2000, "treated": clusters < n_treated, "c": clusters, "y": A + NOISE}
+    with with_codes(codes):
+        model = fit(OLS | {"covariance": "cluster", "cluster": "c"}, columns, block_rows=300)
+    messages = [own.message for own in model.notices if own.code == "few_clusters"]
+    assert ['carry "treated[true]". ' in own for own in messages] == [True] * (n_treated < 4)
+
+
+def test_levels_nested_in_the_clusters_are_named_unless_they_are_absorbed():
+    spec, columns = OLS | {"covariance": "cluster", "cluster": "c"}, {"a": A, "y": A + NOISE}
+    columns |= {"c": np.arange(N) % 40, "year": np.arange(N) // 100}
+    columns["after"] = 1.0 * (columns["c"] == 0) * (columns["year"] > 4)
+    [notice] = fit(spec, columns, formula="y ~ a + factor(c)").notices
+    assert 'carry "factor(c)[1]"' in notice.message
+    assert warning_codes(fit(spec, columns, formula="y ~ a | c + year")) == []
+    [notice] = fit(spec, columns, formula="y ~ a + after | c + year").notices
+    assert 'carry "after". ' in notice.message
+
+
+@pytest.mark.parametrize(
+    ("spec", "formula"),
+    [
+        (OLS | {"covariance": "hc1"}, "line ~ a + b"),
+        (OLS | {"covariance": "cluster", "cluster": "c"}, "line ~ a + b"),
+        (glm("gaussian"), "line ~ a + b"),
+        (glm("gamma") | {"covariance": "hac"}, "curve ~ a + b"),
+        (glm("gamma"), "flat ~ a + b"),
+        (OLS, "line ~ a + b + s(u)"),
+        (OLS, "line ~ a + b + (1 | c)"),
+    ],
+)
+@pytest.mark.parametrize("n", [600, 20_000])
+def test_an_exact_fit_tests_no_rounding(spec, formula, n, rng):
+    a, b, u = rng.normal(size=(3, n))
+    columns = {"a": a, "b": 50 + 10 * b, "u": u, "c": np.arange(n) % 40}
+    columns |= {"line": 1 + 2 * a, "curve": np.exp(1 + a / 2), "flat": np.full(n, 3.3)}
+    model = fit(spec, columns, formula=formula)
+    assert model.fit.statistics["dispersion"] == 0
+    assert np.isnan(model.fit.coefficients.table().p_value).all()
+    left = formula.split()[0]
+    noisy = fit(spec, columns | {left: columns[left] * (1 + 1e-12 * u[::-1])}, formula=formula)
+    assert np.isfinite(noisy.fit.coefficients.table().p_value).all()
 
 
 @pytest.mark.parametrize("size", [2, 3])
