@@ -37,6 +37,15 @@ def test_the_difference_is_a_paired_t_test():
     assert np.ravel(found.difference.columns[2:]) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("other", ["y ~ scale(b) + g + a", "y ~ a + b | g"])
+def test_a_model_does_not_differ_from_itself_in_other_words(other):
+    gamma = {"type": "glm", "family": "gamma"}
+    model, baseline = (fit(gamma, rows(0), formula=own) for own in ("y ~ a + b + g", other))
+    found = against(model, baseline, rows(1, 3000), block_rows=None).difference
+    assert (found.columns.estimate, found.columns.std_error, found.n_deciding) == (0, 0, None)
+    assert np.isnan(found.columns.p_value)
+
+
 def test_clusters_count_as_the_observations():
     model, baseline = (fit(OLS, rows(0), formula=own) for own in ("y ~ a + b", "y ~ a"))
     new = rows(1) | {"firm": np.arange(120) % 8}

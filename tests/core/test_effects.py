@@ -177,7 +177,10 @@ def test_between_sets_two_values(term):
     for name, pair in {"u": [1.5, 2.5], "g": ["c", "b"], "t": [1, 2]}.items():
         effect = only(model, between={name: pair})
         low, high = (predictions(model, ROWS | {name: [end] * 300}) for end in pair)
-        assert (effect.contrast, effect.flags) == (f"{pair[1]} - {pair[0]}", [])
+        assert (effect.contrast, effect.flags) == (
+            f"{pair[1]} - {pair[0]}",
+            ["offset"] * (name == "t"),
+        )
         assert effect.figures[0] == pytest.approx(np.mean(high - low))
     assert only(model, between={"u": [2, 9]}).flags == ["extrapolation"]
     assert [own.input for own in effects(model, inputs=["G"], between={"u": [2, 3]}).effects] == [
@@ -317,6 +320,19 @@ def test_an_effect_that_a_bound_decides_has_no_test(scale):
     assert only(model, between={"t": [1, 1.5]}, scale=scale).flags == ["no_interval"]
 
 
+def test_an_exposure_has_a_rate_with_its_interval_but_no_test():
+    model = fit(POISSON, ROWS, formula="count ~ 1", exposure="t")
+    found, rate = only(model, inputs=["t"]), ROWS["count"].sum() / ROWS["t"].sum()
+    assert found.figures[:2] == pytest.approx([rate, rate / np.sqrt(ROWS["count"].sum())])
+    assert (found.flags, np.isnan(found.figures[2:4]).all()) == (["offset"], True)
+
+
+def test_an_effect_held_at_0_is_not_blamed_on_a_separated_level():
+    columns = ROWS | {"count": ROWS["count"] * (ROWS["g"] != "c")}
+    model = fit(POISSON | {"bounds": [{"term": "u", "upper": 0}]}, columns, formula="count ~ u + g")
+    assert only(model, inputs=["u"]).flags == ["no_interval"]
+
+
 def test_a_bound_decides_an_effect_only_where_no_free_term_adds_to_it():
     spec = POISSON | {"bounds": [{"term": "t", "upper": 0.1}]}
     found = effects(fit(spec, ROWS, formula="count ~ t * h"), inputs=["t"], by="h").effects
@@ -329,6 +345,7 @@ def test_a_bound_decides_an_effect_only_where_no_free_term_adds_to_it():
         ({"t": [None] * 300}, '"t" has no value in 300 of 300'),
         ({"w": [0] * 300}, 'Every weight in "w" is 0'),
         ({"w": [None] * 300}, '"w". Send'),
+        ({"w": [None, 1] * 150, "u": [1, None] * 150}, '"w" and usable inputs: "u" has no value'),
     ],
 )
 def test_a_table_without_a_usable_row_is_told_why(cells, words):

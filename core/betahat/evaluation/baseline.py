@@ -20,6 +20,7 @@ from betahat.evaluation.metrics import ComparisonLoss
 from betahat.inference.coefficients import WaldTable, wald_table
 from betahat.pipeline.scored import Scored
 
+_ROUNDING = 1e-9  # of the mean loss: one model, fitted in two ways, differs from itself by less
 _FEW_DECIDING = 10
 _HEAVY_KURTOSIS = 20  # with normal errors, the differences have one of about 9
 
@@ -197,6 +198,9 @@ async def difference(
     variance = for_test = squares * n / (n - 1) if n > 1 else np.nan
     if n_clusters is None and relative_squares.all():
         for_test = (variance + np.prod(relative_squares / weight) / n) / 2
+    if abs(means[2]) + np.sqrt(squares * n) <= _ROUNDING * means[0] < np.inf:
+        none = wald_table(np.zeros(1), np.zeros(1), n - 1, level)
+        return Difference(n_rows, means[[0, 0]], none, None)
     columns = wald_table(means[2:], np.sqrt([for_test]), n - 1, level)
     effective = squares**2 / fourth_powers  # k, if k of them held it all in equal parts
     are_few = effective < min(_FEW_DECIDING, n / _HEAVY_KURTOSIS)

@@ -171,10 +171,9 @@ def no_usable_rows(
     for (position, code), count in flags.most_common():
         if fault := _FAULTS.get(FLAG_CODES[code]):
             causes.append(f"{quote(names[position])} {fault} in {count:,} of {n_sent:,}")
-    if causes:
-        return DataError(f"No row has usable inputs: {', '.join(causes[:5])}. Mend those cells.")
     columns = [*needed, *([] if weights is None else [weights])]
-    return DataError(
-        f"No row has a value of {'each of ' * (len(columns) > 1)}{quote_some(columns)}. Send "
-        f"{'them' if columns[1:] else 'it'} along with the model's inputs."
-    )
+    values = f"a value of {'each of ' * (len(columns) > 1)}{quote_some(columns)}"
+    if not causes:
+        return DataError(f"No row has {values}. Send some that do, with the model's inputs.")
+    wanted = f"both {values} and usable inputs" if columns else "usable inputs"
+    return DataError(f"No row has {wanted}: {', '.join(causes[:5])}. Mend those cells.")

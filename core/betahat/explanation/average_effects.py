@@ -205,7 +205,11 @@ def _effects(
         is_explained = is_open | is_separated | is_undefined
         lacks_error = np.isnan(errors) & averaged.wants_jacobian & ~is_explained
         estimates[is_open | is_undefined], errors[is_explained] = np.nan, np.nan
-        figures = np.stack(wald_table(estimates, errors, df, level), axis=-1).tolist()
+        is_offset = not (
+            change.derivatives if isinstance(change, Slope) else change.varied.columns.size
+        )
+        tested = np.nan if is_offset else 0.0  # a test would only say that the means are not 0
+        figures = np.stack(wald_table(estimates, errors, df, level, tested), axis=-1).tolist()
         of_levels = (
             (change.base_label, change.term) if isinstance(change, Contrasts) else (None, None)
         )
@@ -217,6 +221,7 @@ def _effects(
                     "separated": is_separated[row, at],
                     "undefined": is_undefined[row, at],
                     "no_interval": lacks_error[row, at],
+                    "offset": is_offset,
                     "steps": isinstance(change, Slope) and change.has_steps,
                     "binary": isinstance(change, Slope) and change.is_binary and is_curved,
                     "extrapolation": isinstance(change, Contrasts) and change.is_extrapolation,

@@ -225,7 +225,8 @@ class Rows:
         is_at_limit = np.logical_or.reduce([own.at(start) for own in separated])[:, None]
         if means.shape[1] > 1:  # the other classes still compete
             is_at_limit = is_at_limit & (np.minimum(means, 1 - means) < _NEGLIGIBLE)
-        return self._by_group((np.abs(values) + 1e-200) * (is_at_limit - _NEGLIGIBLE))
+        if_all_are_0 = 1e-200 * (is_at_limit - 1 + _NEGLIGIBLE)  # then every row must be at one
+        return self._by_group(np.abs(values) * (is_at_limit - _NEGLIGIBLE) + if_all_are_0)
 
     def _moves(self, moves: Sum) -> Bools:
         if (directions := self.averaged.held_and_free) is None:

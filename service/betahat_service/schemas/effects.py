@@ -55,8 +55,8 @@ class Effect(_Estimate):
     n_rows: int
     flags: list[str]
     """`not_estimable` or `undefined` (no estimate), `separated` or `no_interval` (no error),
-    `steps` (the slope leaves out a term's jumps), `binary` (a slope of a column of 0 and 1), or
-    `extrapolation`."""
+    `offset` (no test), `steps` (the slope leaves out a term's jumps), `binary` (a slope of a column
+    of 0 and 1), or `extrapolation`."""
 
 
 class LeftOutInput(Reply):
