@@ -7,6 +7,7 @@ from betahat_service.client.text_tables import cell, columns_of, table
 
 _Answer = Mapping[str, Any]
 
+_ARBITRARY = "(?)"
 _NAMING = ("class_label", "variable", "label", "n_rows", "exposure")
 _ESTIMATES = ("estimate", "std_error", "conf_low", "conf_high")
 _RATIOS = ("exp_estimate", "exp_conf_low", "exp_conf_high")
@@ -18,9 +19,17 @@ def coefficients(answer: _Answer) -> Iterator[str]:
         yield "No coefficients."
     elif len(models) == 1:
         figures = _RATIOS if _has_ratios(items) else _ESTIMATES
-        yield from table(_naming(items) | columns_of(items, (*figures, "p_value")))
+        marks = [_mark(item) for item in items]
+        columns = _naming(items) | columns_of(items, (*figures, "p_value"))
+        yield from table(columns | ({"note": marks} if any(marks) else {}))
     else:
         yield from _side_by_side(items, models)
+    if any(_mark(row) for item in items for row in _figures(item)):
+        yield f"{_ARBITRARY} Not identified: the figures depend on which aliased column is dropped."
+
+
+def _mark(row: _Answer) -> str:
+    return _ARBITRARY if row.get("identified") is False and row["estimate"] is not None else ""
 
 
 def _side_by_side(items: Sequence[_Answer], models: Sequence[_Answer]) -> Iterator[str]:
@@ -47,7 +56,7 @@ def _side_by_side(items: Sequence[_Answer], models: Sequence[_Answer]) -> Iterat
 
 
 def _figures(item: _Answer) -> list[_Answer]:
-    return [item, *item["beside"]]
+    return [item, *item.get("beside", ())]
 
 
 def _only_absorbed(item: _Answer) -> bool:
@@ -62,7 +71,8 @@ def _with_its_error(row: _Answer, as_ratio: bool) -> str:
     if not row["in_model"]:
         return ""
     figure, *error = (row.get(name) for name in (_RATIOS if as_ratio else _ESTIMATES[:2]))
-    return cell(figure) + ("" if None in error else f" ({' to '.join(map(cell, error))})")
+    bracket = "" if None in error else f"({' to '.join(map(cell, error))})"
+    return " ".join(filter(None, (cell(figure), bracket, _mark(row))))
 
 
 def _naming(items: Sequence[_Answer]) -> dict[str, list[Any]]:

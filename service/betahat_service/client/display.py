@@ -21,8 +21,8 @@ _SHRUNKEN_FIELDS = {
     "smooths": ("term", "edf", "k"),
     "random_effects": ("term", "n_levels", "std_dev", "edf"),
 }
-_COMPARED = (
-    *("mse", "rmse", "mae", "r_squared", "mean_deviance", "gini"),
+_COMPARED = (  # deviances compare only within a family, and then they rank
+    *("mse", "rmse", "mae", "r_squared", "gini"),
     *("accuracy", "log_loss", "auc", "brier"),
 )
 _MODEL_FIELDS = ("id", "name", "version", "type", "target", "n_rows", "created_at")

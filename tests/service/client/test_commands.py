@@ -13,7 +13,7 @@ from math import nan
 import pandas as pd
 import pytest
 
-from betahat_service.client import validation_display
+from betahat_service.client import coefficient_display, display, validation_display
 from betahat_service.client.text_tables import cell
 from tests.server import BETAHAT, Server, free_port, metric, ok, wait_until
 from tests.service.jobs import LONG_JOB, ended, job_once, submit
@@ -345,6 +345,28 @@ def test_evaluate_sets_nothing_side_by_side_that_does_not_compare(server):
     assert " ".join(header.split()) == "metric on 12 rows baseline, on 10"
     [deviances] = [line for line in lines if "mean_deviance" in line]
     assert f"mean_deviance is {cell(answer['baseline']['model_loss'])} and" in deviances
+
+
+def test_a_coefficient_that_is_not_identified_is_marked(server):
+    columns = {"a": [1, 2, 3, 4, 6], "z": [0, 1, 0, 0, 1], "y": [1, 3, 2, 5, 4]}
+    request = {"model": {"type": "ols"}, "formula": "y ~ a + I(2 * a) + z", "columns": columns}
+    model = ok(server.client.post("/v1/models", json=request), 201)["id"]
+    for query in ({}, {"with": model}):
+        answer = ok(server.client.get(f"/v1/models/{model}/coefficients", params=query))
+        lines = coefficient_display.coefficients(answer)
+        assert [line.split()[0] for line in lines if "(?)" in line] == ["a", "(?)"]
+
+
+def test_deviances_of_different_families_are_not_set_in_one_column(server):
+    def header(*specs):
+        request = {"target": "n", "columns": {"x": list(range(30)), "n": [1, 0, 4, 2, 3] * 6}}
+        request["candidates"] = [{"model": {"type": "glm", "family": own}} for own in specs]
+        return next(
+            display.comparison(ok(server.client.post("/v1/analyses/compare", json=request)))
+        )
+
+    assert "mean_deviance" not in header("poisson", "gaussian")
+    assert "mean_deviance" in header("poisson", "poisson")
 
 
 @pytest.mark.slow
