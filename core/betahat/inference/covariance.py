@@ -16,7 +16,7 @@ from betahat.errors import UnavailableError
 from betahat.state import stored
 
 _FEW_TESTED = 500
-
+_CANCELLED = 1e-13  # of the errors that a combination is made of
 _ROUNDING = 1e-12  # of a variance, before anything is taken off it
 
 
@@ -67,6 +67,12 @@ class Covariance:
 
         By the delta method, it also serves any smooth function of them, with its Jacobian as C.
         """
+        found = self._combined(among, combinations)
+        # A sandwich leaves only rounding of a difference that no score moves.
+        rounding = _CANCELLED * (np.abs(combinations) @ row_norms(self.root[among]))
+        return replace(found, unknown=found.unknown | (row_norms(found.root) < rounding))
+
+    def _combined(self, among: Ints, combinations: Floats) -> "Covariance":
         unknown = np.asarray(combinations[:, self.lacking[among]].any(axis=1))
         return Covariance(combinations @ self.root[among], unknown, self.df)
 
@@ -222,7 +228,7 @@ class BlockCovariance(Covariance):
         return np.asarray(np.hypot(super().errors_of(x), abs(x.sparse()) @ self.own))
 
     def of_combinations(self, among: Ints, combinations: Floats) -> Covariance:
-        shared, own = super().of_combinations(among, combinations), self.own[among]
+        shared, own = self._combined(among, combinations), self.own[among]
         parts = (combinations * own)[:, own > 0]
         if self.is_whole or parts.shape[1] < 2:
             return replace(shared, root=np.hstack([shared.root, parts]))

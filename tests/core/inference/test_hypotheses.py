@@ -109,6 +109,15 @@ def test_two_coefficients_that_run_off_together_differ_finitely():
     assert np.isnan(found.columns.std_error[1])
 
 
+@pytest.mark.parametrize("spec", [OLS, {"type": "glm", "family": "poisson"}])
+def test_a_difference_of_two_lone_clusters_has_no_error(spec):
+    cluster = np.arange(200) % 40
+    columns = ROWS | {"c": cluster, "g": np.array([*"bc", *"a" * 38])[cluster]}
+    model = fit(spec | {"covariance": "cluster", "cluster": "c"}, columns, formula="y ~ g")
+    found = checked(model, {"g[b]": 1, "g[c]": -1}, {"g[b]": 1})
+    assert np.isnan(found.columns.std_error).tolist() == [True, False]
+
+
 def test_more_hypotheses_than_clusters_have_no_joint_test():
     model = fit(OLS | {"covariance": "cluster", "cluster": "g"}, ROWS, formula="y ~ u * v")
     found = checked(model, {"u": 1}, {"v": 1}, {"u:v": 1})
