@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from scipy.sparse import csc_array, csr_array, diags_array
+from scipy.sparse import csr_array, diags_array
 
 from betahat.data.arrays import Bools, Floats, Ints
 from betahat.data.batch import Batch
@@ -83,12 +83,14 @@ async def cluster_notices(design: Design, column: str, kept: Bools) -> list[Noti
     means = design.ask(design.column_moments()).mean[:-1]
 
     def by_bucket(batch: Batch) -> tuple[Any]:
-        n, x = len(batch.y), batch.x
-        layout = batch.weights, batch.groups[column] % _BUCKETS, np.arange(n + 1)
-        members = csc_array(layout, (_BUCKETS, n))
+        x, weights, buckets = batch.x, batch.weights, batch.groups[column] & (_BUCKETS - 1)
         if isinstance(x, CodedMatrix):  # centring would fill in the zeros
-            return (members.tocsr() @ x.sparse()[:, 1:].power(2),)
-        return (members @ np.square(np.subtract(x.dense(), means, order="C")),)
+            members = csr_array((weights, (buckets, np.arange(len(x)))), (_BUCKETS, len(x)))
+            return (members @ x.sparse()[:, 1:].power(2),)
+        sums = np.zeros((_BUCKETS, x.width))
+        for at, values in enumerate(x.dense().T):
+            sums[:, at] = np.bincount(buckets, weights * (values - means[at]) ** 2, _BUCKETS)
+        return (sums,)
 
     (squares,) = await summed(by_bucket)
     shares = csr_array(squares) @ diags_array(1 / squares.sum(axis=0))
