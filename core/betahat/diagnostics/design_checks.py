@@ -23,7 +23,7 @@ from betahat.solvers.r_factor import RFactor, upper_of
 
 _FEW_CLUSTERS = 30
 _FEW_CARRYING = 3.9  # clusters: with up to three treated, a 5% test rejects a fifth of true nulls
-_BUCKETS = 256  # of clusters, so that the sums do not grow with their number
+_BUCKETS = 256  # of clusters, so that the sums do not grow with their number; a power of 2
 _INFLATED = 10
 
 

@@ -128,11 +128,8 @@ class ResidualDiagnostics:
 
         `working` is the design's factor under a GLM's working weights.
         """
-        if (
-            not model.rank
-            or model.df_residual <= 0
-            or not min(model.deviance, model.dispersion) > 0
-        ):
+        has_residuals = model.deviance > 0 and model.dispersion > 0
+        if not (model.rank and model.df_residual > 0 and has_residuals):
             return None
         powers = (TrialPowers.of if free is None else free.powers)(design, model, working)
         size, sigma = design.size, np.sqrt(model.dispersion)

@@ -70,9 +70,8 @@ class Posterior:
                 f"The fit passes through all {size.observations:,.12g} observations, which leaves "
                 "nothing to estimate the dispersion by. Use fewer knots or terms, or more rows."
             )
-        dispersion = (
-            pearson * (pearson > rounding) / df if loss.family.estimates_dispersion else 1.0
-        )
+        pearson = 0.0 if pearson < rounding else pearson
+        dispersion = pearson / df if loss.family.estimates_dispersion else 1.0
         # A curve that separates the rows takes its strength to 0, and the deviance with it.
         runs_off = (trial.rho <= found.allowed.lowest) & ~found.allowed.is_idle
         runs_off &= not loss.family.estimates_dispersion and deviance < size.least_weight

@@ -113,4 +113,4 @@ def pearson_dispersion(batches: Batches, loss: GlmLoss, coefficients: Floats, df
         return loss.pearson_squares(batch, eta), loss.rounding_squares(batch, eta, coefficients[0])
 
     chi_squared, rounding = total(batches, squares)
-    return (0.0 if chi_squared <= rounding else chi_squared / df) if df > 0 else np.nan
+    return (0.0 if chi_squared < rounding else chi_squared / df) if df > 0 else np.nan
