@@ -26,7 +26,7 @@ SPECS = [
 ]
 
 
-@pytest.mark.parametrize("seed", seeds(132, quick=44))
+@pytest.mark.parametrize("seed", seeds(132, quick=22))
 def test_any_formula(seed):
     formulas, spec = Formulas(seed), SPECS[seed % len(SPECS)]
     formula = formulas.formula()

@@ -169,6 +169,7 @@ def test_a_model_that_follows_its_noise_is_judged_by_its_inputs():
     assert (found.prediction.drifted, found.drifted) == (True, False)
 
 
+@pytest.mark.slow
 def test_chance_raises_few_alarms_and_half_a_deviation_is_named():
     found = simulate(200, (200, 1_000), 60)
     assert found[200].false + found[1_000].false <= 1

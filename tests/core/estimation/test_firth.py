@@ -14,7 +14,7 @@ from tests.simulated import glm, std_errors
 FIRTH = {"type": "logistic", "firth": True}
 
 
-@pytest.mark.parametrize("seed", seeds(24, quick=8))
+@pytest.mark.parametrize("seed", seeds(24, quick=4))
 def test_the_adjusted_score_is_zero_and_the_errors_are_the_informations(seed):
     rng = np.random.default_rng(seed)
     family, n = ("binomial", "poisson")[seed % 2], rng.choice([15, 60, 400])

@@ -200,7 +200,7 @@ def test_levels_nested_in_the_clusters_are_named_unless_they_are_absorbed():
         (OLS, "line ~ a + b + (1 | c)"),
     ],
 )
-@pytest.mark.parametrize("n", [600, 20_000])
+@pytest.mark.parametrize("n", [600, pytest.param(20_000, marks=pytest.mark.slow)])
 def test_an_exact_fit_tests_no_rounding(spec, formula, n, rng):
     a, b, u = rng.normal(size=(3, n))
     columns = {"a": a, "b": 50 + 10 * b, "u": u, "c": np.arange(n) % 40}

@@ -51,7 +51,7 @@ def assert_stationary(gradient, beta, l1, lower, upper, pairs, scales, atol=1e-7
     assert nnls(system, np.append(slopes / scales, np.ones(len(kinks))))[1] < atol
 
 
-@pytest.mark.parametrize("seed", seeds(60, quick=30))
+@pytest.mark.parametrize("seed", seeds(60, quick=15))
 def test_a_fit_meets_its_optimality_conditions(seed):
     rng = np.random.default_rng(seed)
     family, l1_ratio = list(MEANS)[seed % 3], rng.choice([0, 0.5, 1])

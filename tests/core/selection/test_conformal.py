@@ -22,6 +22,7 @@ def bounds(model, columns, level=0.9):
         {"type": "ensemble", "members": [{"type": "ols"}], "bootstrap": 2},
     ],
 )
+@pytest.mark.slow
 def test_90_percent_intervals_cover_88_to_93_percent_under_skewed_noise(spec):
     rng, covered = np.random.default_rng(1), []
     for _ in range(15):
