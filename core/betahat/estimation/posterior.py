@@ -59,8 +59,11 @@ class Posterior:
             eta, centred = fitted + batch.offset, fitted - beta[0]
             deviance = weights @ np.maximum(loss.deviance(batch.y, loss.mean(eta)), 0)
             moments = np.array([weights @ centred, weights @ centred**2]) / size.weight
-            rounding = loss.rounding_squares(batch, eta, beta[0])
-            return float(deviance), loss.pearson_squares(batch, eta), rounding, moments
+            pearson = rounding = 0.0
+            if loss.family.estimates_dispersion:
+                pearson = loss.pearson_squares(batch, eta)
+                rounding = loss.rounding_squares(batch, eta, beta[0])
+            return float(deviance), pearson, rounding, moments
 
         deviance, pearson, rounding, (mean, square) = total(design.batches, sums)
         edf = free.factor.rank + float(trial.edf.sum())

@@ -101,7 +101,7 @@ class GlmLoss:
         return float(batch.weights @ (residuals(batch.y, mean) ** 2 / variance))
 
     def rounding_squares(self, batch: Batch, eta: Floats, intercept: float) -> float:
-        """The most of that which rounding may leave of an exact fit."""
+        """The most of that χ² which rounding may leave of an exact fit."""
         mean = self.mean(eta)
         sizes = np.abs(batch.y) + np.abs(mean.slope) * (np.abs(eta) + abs(intercept))
         variance = self.family.variance(mean.mu, mean.rest)

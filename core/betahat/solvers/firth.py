@@ -90,11 +90,8 @@ def minimise(objective: Objective, start: Floats) -> Optimum:
 def _with_pseudo_rows(objective: Objective, at: _Visit) -> Objective:
     loss, basis = objective.loss, objective.basis
     assert isinstance(loss, GlmLoss)
-    root, theta, weight = (
-        _in_columns(at.inverse.root, basis),
-        at.point.theta[0],
-        objective.size.weight,
-    )
+    theta, weight = at.point.theta[0], objective.size.weight
+    root = _in_columns(at.inverse.root, basis)
     coefficients = theta if basis is None else basis @ theta
 
     def padded(batch: Batch) -> Batch:
